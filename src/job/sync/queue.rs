@@ -1,0 +1,106 @@
+//! What the index is owed. A block's number tells its publish, which is its documents' version.
+
+use foldhash::HashMap;
+
+use crate::db::Tx;
+use crate::error::Result;
+use crate::ledger::{FeedState, List};
+use crate::manifest::{Block, Effect, Entry, Manifest, Presence};
+use crate::model::Key;
+use crate::spec::Spec;
+
+/// However small the feed, a queue of this many changes is kept.
+const LEAST_KEPT: u64 = 100_000;
+
+/// A block's number, and how many documents it is about.
+pub type Owed = (u64, u64);
+
+/// Queues the `changes` of the publish being committed, unless a rebuild is due anyway.
+pub async fn enqueue(tx: &mut Tx<'_>, spec: &Spec, state: &mut FeedState, changes: u64) -> Result<()> {
+    let index = &mut state.index;
+    if index.shape.is_none() || changes == 0 {
+        return Ok(());
+    }
+    index.queued += changes;
+    // Without an end, the queue of a feed that is never synced would grow for ever.
+    if spec.search.is_none() || index.queued > (3 * state.documents).max(LEAST_KEPT) {
+        index.shape = None;
+        return List::Queue.delete(tx, &spec.name, 0..=u64::MAX).await;
+    }
+    List::Queue.append_staged(tx, &spec.name, state.publish).await
+}
+
+/// Replaces the queue with every key that belongs in the index, in blocks of `size`.
+pub async fn refill(tx: &mut Tx<'_>, feed: &str, publish: u64, mut manifest: Manifest, size: u64) -> Result<Vec<Owed>> {
+    List::Queue.delete(tx, feed, 0..=u64::MAX).await?;
+    let (mut owed, mut block, mut keys) = (Vec::new(), Block::default(), 0);
+    let mut put = async |tx: &mut Tx<'_>, block: Block, keys| {
+        let number = List::base(publish) + owed.len() as u64 + 1;
+        owed.push((number, keys));
+        List::Queue.put(tx, feed, number, &block).await
+    };
+    let mut stored = List::Manifest.blocks(feed);
+    while let Some((_, entries)) = stored.next(tx).await? {
+        for (key, _, standing) in manifest.take_unseen(&entries).filter(|(.., it)| it.presence.is_indexed()) {
+            block.push(&Entry { key, effect: Effect::Inserted, before: standing.presence, ..Entry::default() });
+            keys += 1;
+            if keys == size {
+                put(tx, std::mem::take(&mut block), std::mem::take(&mut keys)).await?;
+            }
+        }
+    }
+    if keys > 0 {
+        put(tx, block, keys).await?;
+    }
+    Ok(owed)
+}
+
+/// Leaves each key only its last entry, so that blocks can be synced in any order.
+///
+/// An earlier entry may still owe the removal of an id that the last does not know of. It stays for
+/// that, without its key.
+pub async fn settle(tx: &mut Tx<'_>, feed: &str) -> Result<Vec<Owed>> {
+    let digest = |entry: &Entry<'_>| Key::digest_of(entry.key).to_le_bytes();
+    let id_hash = |entry: &Entry<'_>| xxhash_rust::xxh3::xxh3_64(indexed_id(entry).as_bytes()).to_le_bytes();
+    let (mut blocks, mut oldest, mut last) = (List::Queue.blocks(feed), None, HashMap::default());
+    while let Some((number, block)) = blocks.next(tx).await? {
+        let publish = List::publish_of(number);
+        if publish > *oldest.get_or_insert(publish) {
+            last.extend(
+                block.entries().filter(Entry::needs_sync).map(|it| (digest(&it), (publish as u32, id_hash(&it)))),
+            );
+        }
+    }
+
+    let (mut blocks, mut owed) = (List::Queue.blocks(feed), Vec::new());
+    while let Some((number, block)) = blocks.next(tx).await? {
+        let (mut kept, mut count, mut is_changed) = (Block::default(), 0, false);
+        for mut entry in block.entries().filter(Entry::needs_sync) {
+            let later = last.get(&digest(&entry)).filter(|(publish, _)| u64::from(*publish) > List::publish_of(number));
+            if let Some((_, known_id)) = later.filter(|_| !entry.key.is_empty()) {
+                is_changed = true;
+                if indexed_id(&entry).is_empty() || id_hash(&entry) == *known_id {
+                    continue;
+                }
+                let after = Some(Default::default());
+                entry = Entry { old_id: entry.old_id, before: Presence::Live, after, ..Entry::default() };
+            }
+            kept.push(&entry);
+            count += 1;
+        }
+        if count == 0 {
+            List::Queue.delete(tx, feed, number..=number).await?;
+            continue;
+        }
+        if is_changed {
+            List::Queue.put(tx, feed, number, &kept).await?;
+        }
+        owed.push((number, count));
+    }
+    Ok(owed)
+}
+
+/// The `search.id` under which the entry's row was in the index, or nothing.
+pub fn indexed_id<'e>(entry: &Entry<'e>) -> &'e str {
+    if entry.before.is_indexed() { entry.old_id } else { "" }
+}

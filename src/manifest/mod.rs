@@ -1,0 +1,163 @@
+//! The keys and fingerprints of the stored rows, against which a delivery is compared.
+//!
+//! The ledger stores a manifest as a log of [`Block`]s, in which a key's last entry counts. In
+//! memory a key is only its digest; who needs the keys themselves walks the blocks again.
+
+mod entry;
+mod guards;
+mod tally;
+
+use hashbrown::HashTable;
+
+pub use entry::{Block, Effect, Entry, Presence, Standing};
+pub use guards::{AllowDeletes, Baseline, Breach, breaches};
+pub use tally::{Counts, Tally};
+
+use crate::model::Key;
+
+/// Slots come in pages, because a growing vector would need twice the memory while it moves.
+const PAGE_SLOTS: usize = 1 << 15;
+
+/// What stands for a record's content. It is never zero.
+pub fn fingerprint(body: &[u8], seed: u64) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(body, seed).max(1)
+}
+
+/// What has been seen of a key in this delivery.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sighting {
+    /// Nothing.
+    #[default]
+    Unseen,
+    /// Its last record so far is as the manifest knows it.
+    Same,
+    /// Its last record so far was sent to be loaded.
+    Changed,
+    /// No record, but it is dealt with.
+    Settled,
+}
+
+/// One key. Packed, since memory per key is what every pod must reserve.
+#[derive(Clone, Copy, Default)]
+#[repr(Rust, packed)]
+pub struct Slot {
+    digest: u128,
+    fingerprint: u64,
+    /// The place of its last record so far in the delivery.
+    pub number: u32,
+    /// The line of that record.
+    pub line: u32,
+    presence: Presence,
+    is_filtered: bool,
+    /// What has been seen of it.
+    pub sighting: Sighting,
+}
+
+impl Slot {
+    /// What the stored manifest says.
+    pub fn standing(&self) -> Standing {
+        Standing { presence: self.presence, is_filtered: self.is_filtered, fingerprint: self.fingerprint }
+    }
+
+    /// The key's digest.
+    pub fn digest(&self) -> u128 {
+        self.digest
+    }
+}
+
+/// Every key of the stored manifest and of the delivery so far.
+#[derive(Default)]
+pub struct Manifest {
+    pages: Vec<Vec<Slot>>,
+    places: HashTable<u32>,
+    /// The place after the last one found. Feeds mostly keep their order, so this spares two cache misses.
+    guess: u32,
+}
+
+impl Manifest {
+    /// An empty manifest with room for so many keys.
+    pub fn with_capacity(keys: usize) -> Self {
+        Self { places: HashTable::with_capacity(keys), ..Self::default() }
+    }
+
+    /// Lays the next stored block over the earlier ones.
+    pub fn absorb(&mut self, block: &Block) {
+        for entry in block.entries() {
+            if let Some(Standing { presence, is_filtered, fingerprint }) = entry.after {
+                let slot = self.slot(Key::digest_of(entry.key));
+                *slot = Slot { presence, is_filtered, fingerprint, ..*slot };
+            }
+        }
+    }
+
+    /// The key with this digest, which is added if it is new.
+    #[inline]
+    pub fn slot(&mut self, digest: u128) -> &mut Slot {
+        let digest_at = |place: u32| {
+            let page = self.pages.get(place as usize / PAGE_SLOTS)?;
+            page.get(place as usize % PAGE_SLOTS).map(Slot::digest)
+        };
+        let mut place = self.guess;
+        if digest_at(place) != Some(digest) {
+            let count = self.places.len() as u32;
+            let rehash = |place: &u32| digest_at(*place).unwrap_or_default() as u64;
+            let entry = self.places.entry(digest as u64, |place| digest_at(*place) == Some(digest), rehash);
+            place = *entry.or_insert(count).get();
+            if place == count {
+                if self.pages.last().is_none_or(|page| page.len() == PAGE_SLOTS) {
+                    self.pages.push(Vec::with_capacity(PAGE_SLOTS));
+                }
+                self.pages[place as usize / PAGE_SLOTS].push(Slot { digest, ..Slot::default() });
+            }
+        }
+        self.guess = place + 1;
+        &mut self.pages[place as usize / PAGE_SLOTS][place as usize % PAGE_SLOTS]
+    }
+
+    /// Every key.
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.pages.iter().flatten()
+    }
+
+    /// On a second walk over the absorbed blocks, gives each unseen key once, with its standing.
+    pub fn take_unseen<'b>(&mut self, block: &'b Block) -> impl Iterator<Item = (&'b str, u128, Standing)> {
+        block.entries().filter(|entry| entry.after.is_some()).filter_map(|entry| {
+            let slot = self.slot(Key::digest_of(entry.key));
+            let is_wanted = slot.sighting == Sighting::Unseen && !slot.standing().is_void();
+            is_wanted.then(|| {
+                slot.sighting = Sighting::Settled;
+                (entry.key, slot.digest(), slot.standing())
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn block(entries: &[(&'static str, Presence, u64)]) -> Block {
+        let entry = |&(key, presence, fingerprint)| Entry {
+            key,
+            after: Some(Standing { presence, is_filtered: false, fingerprint }),
+            ..Entry::default()
+        };
+        entries.iter().map(entry).collect()
+    }
+
+    #[test]
+    fn the_last_entry_counts_and_each_unseen_key_comes_once() {
+        let blocks = [
+            block(&[("a", Presence::Live, 1), ("b", Presence::Live, 2), ("c", Presence::Live, 3)]),
+            block(&[("c", Presence::Live, 4), ("b", Presence::Absent, 0)]),
+        ];
+        let mut manifest = Manifest::default();
+        blocks.iter().for_each(|block| manifest.absorb(block));
+        manifest.slot(Key::digest_of("a")).sighting = Sighting::Same;
+        let mut unseen = Vec::new();
+        for block in &blocks {
+            unseen.extend(manifest.take_unseen(block).map(|(key, _, standing)| (key, standing.fingerprint)));
+        }
+        assert_eq!(unseen, [("c", 4)]);
+    }
+}
