@@ -8,6 +8,7 @@
 
 mod job;
 mod model;
+mod photos;
 mod report;
 mod series;
 mod watch;

@@ -6,24 +6,28 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::RUNS_PER_SERIES;
 use super::job::{Job, LEASE, Targets, World};
 use super::model::{Delivery, Model, Totals, Vendor};
 use super::report::Report;
 use super::watch::{Ending, Watch};
+use super::{RUNS_PER_SERIES, photos};
 use crate::support::{Bed, DEADLINE, Engine, Outcome, Proxy, Runner, Shop, assert_same, products, together};
 
-fn shop<'a>(bed: &'a Bed, model: &Model) -> Shop<'a> {
+fn shop<'a>(bed: &'a Bed, model: &Model, photo_host: &str) -> Shop<'a> {
     let on_missing = if model.keeps_vanished { "keep" } else { "delete" };
     let guards = "guards: { max_deleted: 100%, max_rejected: 30% }";
-    Shop::with(bed, &format!("{}on_missing: {on_missing}\n{guards}", Shop::ROLLUPS))
+    let (shop, rollups) = (Shop::new(bed), Shop::ROLLUPS);
+    shop.respec(|spec| format!("{}{rollups}on_missing: {on_missing}\n{guards}", photos::add_column(&spec, photo_host)));
+    shop
 }
 
 /// Lists the phases and the fault points of two undisturbed runs.
 pub fn rehearse(bed: &Bed) -> Targets {
-    let (shop, trace) = (shop(bed, &Model::default()), bed.write("trace", ""));
+    let (photo_host, trace) = (photos::host(), bed.write("trace", ""));
+    let shop = shop(bed, &Model::default(), &format!("http://{}/", photo_host.address));
     for day in 0..2 {
-        let run = shop.deliver(&products(0..100, day)).env("FEEDMILL_FAULT_TRACE", trace.display());
+        let records = [products(0..100, day), vec![format!("mug,Mug,{day},")]].concat();
+        let run = shop.deliver(&records).env("FEEDMILL_FAULT_TRACE", trace.display());
         together(&run.tasks(&day.to_string(), 2));
     }
     let points: BTreeSet<_> = std::fs::read_to_string(trace).unwrap().lines().map(String::from).collect();
@@ -45,9 +49,11 @@ struct Series<'a> {
 pub fn run(bed: &Bed, seed: u64, targets: &Targets, report: &Mutex<Report>) {
     let mut rng = Rng::with_seed(seed);
     let model = Model::new(rng.u8(..4) == 0);
-    let shop = shop(bed, &model);
+    let photo_host = photos::host();
+    let to_photos = Proxy::to(&format!("http://{}/", photo_host.address));
+    let shop = shop(bed, &model, &to_photos.url);
     let mut runner = shop.run().env("CHUNK_RECORDS", 6).env("LEASE_SECONDS", LEASE.as_secs_f32());
-    let mut proxies = vec![Proxy::to(&shop.web.url(""))];
+    let mut proxies = vec![Proxy::to(&shop.web.url("")), to_photos];
     let database = (bed.db.engine != Engine::Sqlite).then_some(("DATABASE_URL", &bed.db.url));
     for (variable, url) in
         database.into_iter().chain(bed.search.iter().map(|search| ("ELASTICSEARCH_URL", &search.url)))
@@ -106,9 +112,9 @@ impl Series<'_> {
     /// A run to its end, at times after one that is abandoned and so may or may not be published.
     fn round(&mut self, world: &World<'_>) {
         let mut histories = vec![History { states: vec![self.model.clone()], totals: Totals::new() }];
-        let (db, deadline) = (&self.shop.bed.db, Instant::now() + DEADLINE);
+        let (bed, deadline) = (self.shop.bed, Instant::now() + DEADLINE);
         let (seen, looks) = std::thread::scope(|scope| {
-            let (reader, ending) = (scope.spawn(|| world.watch.keep(db)), Ending(world.watch));
+            let (reader, ending) = (scope.spawn(|| world.watch.keep(bed)), Ending(world.watch));
             let abandoned = (self.rng.u8(..5) == 0).then(|| {
                 let (mut job, delivery) = self.job(world, &[]);
                 let phase = self.rng.choice(&world.targets.phases).unwrap();
@@ -183,6 +189,7 @@ impl Series<'_> {
         if delivery.is_bad() {
             return;
         }
+        photos::check(&mut self.shop.bed.db.session(), self.shop.bed.folder()).unwrap();
         self.shop.assert_rolled_up();
         if is_indexed {
             assert_same("the index", &self.shop.indexed(), &stored);

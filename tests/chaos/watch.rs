@@ -4,7 +4,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::support::{Database, Session, Shop};
+use super::photos;
+use crate::support::{Bed, Session, Shop};
 
 /// What a run is doing.
 #[derive(Clone)]
@@ -39,14 +40,17 @@ impl Watch {
     }
 
     /// Gives each state of the tables that it saw, in order, and how often it looked.
-    pub fn keep(&self, db: &Database) -> (Vec<Vec<String>>, usize) {
-        let (mut session, mut states, mut looks) = (db.session(), Vec::new(), 0);
+    pub fn keep(&self, bed: &Bed) -> (Vec<Vec<String>>, usize) {
+        let (mut session, mut states, mut looks) = (bed.db.session(), Vec::new(), 0);
         while !self.is_over.load(Ordering::SeqCst) {
             // A schema that changes under it, or a frozen writer, may fail a read but must not falsify one.
             if let Ok(state) = Shop::snapshot(&mut session) {
                 states.push(state);
                 states.dedup();
                 looks += 1;
+            }
+            if looks % 4 == 0 {
+                photos::check(&mut session, bed.folder()).unwrap_or_default();
             }
             *self.moment.lock().unwrap() = look(&mut session);
             std::thread::sleep(Duration::from_millis(8));
