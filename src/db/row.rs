@@ -11,6 +11,7 @@ use sqlx::{Row, TypeInfo, ValueRef};
 
 use super::copy;
 use crate::model::{Type, Value, trim_decimal};
+use crate::text::lossy;
 
 /// A row that a query gave.
 pub enum Fetched {
@@ -40,9 +41,9 @@ impl Fetched {
             (Self::Postgres(_), Some(bytes)) if !matches!(kind, Type::Text | Type::Decimal | Type::Json) => {
                 copy::decode(bytes, kind).unwrap_or_else(|| "out of range".into())
             }
-            (Self::Postgres(_), Some(bytes)) => parse(String::from_utf8_lossy(bytes), kind),
+            (Self::Postgres(_), Some(bytes)) => parse(lossy(bytes), kind),
             // A fixed scale pads every number with zeros.
-            (_, Some(bytes)) => match String::from_utf8_lossy(bytes) {
+            (_, Some(bytes)) => match lossy(bytes) {
                 Cow::Borrowed(digits) if kind == Type::Decimal => parse(trim_decimal(digits).into(), kind),
                 text => parse(text, kind),
             },
@@ -60,7 +61,7 @@ impl Fetched {
 
     /// A text column; empty for NULL.
     pub fn text(&self, column: usize) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes(column).unwrap_or_default())
+        lossy(self.bytes(column).unwrap_or_default())
     }
 
     /// An integer column; `None` for NULL.

@@ -26,7 +26,7 @@ mod window;
 mod xml;
 mod xml_entities;
 
-use std::io::{self, Read};
+use std::io;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -142,7 +142,7 @@ fn read_file(reading: &Reading, body: &mut Body, output: &mut Output, facts: &mu
         let (mut text, is_transcoded) =
             decode::to_utf8(input, source.encoding, format).map_err(|error| from_io(name, &error))?;
         output.start_file(name);
-        let mut parse = |text: &mut dyn Read| parse(Window::new(name, text), format, source, output);
+        let mut parse = |text: unpack::Input| parse(Window::new(name, text), format, source, output);
         let line_ended =
             if is_packed || is_transcoded { unpack::read_ahead(&mut text, &abandon, parse) } else { parse(&mut text) }?;
         facts.files.push(facts::File { name: name.to_owned(), line_ended });

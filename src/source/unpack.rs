@@ -177,7 +177,7 @@ impl<R: Read> Read for Metered<'_, R> {
 pub fn read_ahead<T>(
     input: Input,
     abandon: &CancellationToken,
-    consumer: impl FnOnce(&mut dyn Read) -> Result<T>,
+    consumer: impl FnOnce(Input) -> Result<T>,
 ) -> Result<T> {
     let (sender, blocks) = mpsc::sync_channel(4);
     let (recycle, spare) = mpsc::channel::<Vec<u8>>();

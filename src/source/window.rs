@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Read};
 
+use super::unpack::Input;
 use super::{MAX_DEPTH, MAX_RECORD_BYTES, from_io};
 use crate::error::{Error, Result};
 use crate::spec::Format;
@@ -36,7 +37,7 @@ pub struct Window<'a> {
     pub name: &'a str,
     /// The place of the first byte of [`Window::data`].
     pub lines: Lines,
-    input: &'a mut dyn Read,
+    input: Input<'a>,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -46,7 +47,7 @@ pub struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    pub fn new(name: &'a str, input: &'a mut dyn Read) -> Self {
+    pub fn new(name: &'a str, input: Input<'a>) -> Self {
         let lines = Lines { current: 1, last_byte: 0 };
         Self { name, lines, input, buffer: Vec::new(), start: 0, end: 0, served: 0, has_ended: false }
     }
@@ -136,7 +137,7 @@ impl<'a> Window<'a> {
     pub fn error_at(&self, offset: usize, cause: impl Display) -> Error {
         let mut lines = self.lines;
         lines.pass(&self.data()[..offset.min(self.data().len())]);
-        Error::delivery(format!("{}, line {}: {cause}", self.name, lines.current))
+        error_on_line(self.name, lines.current, cause)
     }
 
     /// The same at the first byte that is not white space.
@@ -151,7 +152,7 @@ impl<'a> Window<'a> {
     }
 
     pub fn too_deep(&self, offset: usize) -> Error {
-        self.error_at(offset, format_args!("the data is nested more than {MAX_DEPTH} levels deep"))
+        self.error_at(offset, too_deep())
     }
 
     pub fn not_utf8(&self, offset: usize) -> Error {
@@ -181,6 +182,15 @@ impl Read for Window<'_> {
         self.served += count;
         Ok(count)
     }
+}
+
+/// A bad delivery, with its place.
+pub fn error_on_line(file: &str, line: u64, cause: impl Display) -> Error {
+    Error::delivery(format!("{file}, line {line}: {cause}"))
+}
+
+pub fn too_deep() -> String {
+    format!("the data is nested more than {MAX_DEPTH} levels deep")
 }
 
 #[inline]

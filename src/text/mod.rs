@@ -22,6 +22,12 @@ use crate::model::{CellKind, Type, Value};
 /// Why text is no value of a type, and the remedy. It never holds the text.
 pub type Reason = &'static str;
 
+/// [`String::from_utf8_lossy`], but quick on valid text.
+#[inline]
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
 /// How text becomes a value of one type.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
