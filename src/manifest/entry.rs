@@ -149,6 +149,11 @@ impl Block {
         self.0.is_empty()
     }
 
+    /// Its size in memory.
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     /// Appends an entry.
     pub fn push(&mut self, entry: &Entry<'_>) {
         let (out, after) = (&mut self.0, entry.after.unwrap_or_default());
@@ -194,7 +199,7 @@ fn read_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
     let nulled = nulled.chunks_exact(2).map(|mut column| column.get_u16_le()).collect();
     let mut text = || {
         let length = rest.try_get_u32_le().ok()? as usize;
-        std::str::from_utf8(rest.split_off(..length)?).ok()
+        if length == 0 { Some("") } else { std::str::from_utf8(rest.split_off(..length)?).ok() }
     };
     let (old_id, key) = (text()?, text()?);
     Some(Entry {

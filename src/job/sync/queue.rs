@@ -11,6 +11,9 @@ use crate::spec::Spec;
 
 /// However small the feed, a queue of this many changes is kept.
 const LEAST_KEPT: u64 = 100_000;
+/// A rebuild sorts its keys within windows of this size. Neighbouring keys share the pages of the
+/// tables' indexes, and the rows of one window, which were loaded together, still fit a cache.
+const WINDOW_BYTES: usize = 12 << 20;
 
 /// A block's number, and how many documents it is about.
 pub type Owed = (u64, u64);
@@ -33,26 +36,29 @@ pub async fn enqueue(tx: &mut Tx<'_>, spec: &Spec, state: &mut FeedState, change
 /// Replaces the queue with every key that belongs in the index, in blocks of `size`.
 pub async fn refill(tx: &mut Tx<'_>, feed: &str, publish: u64, mut manifest: Manifest, size: u64) -> Result<Vec<Owed>> {
     List::Queue.delete(tx, feed, 0..=u64::MAX).await?;
-    let (mut owed, mut block, mut keys) = (Vec::new(), Block::default(), 0);
-    let mut put = async |tx: &mut Tx<'_>, block: Block, keys| {
-        let number = List::base(publish) + owed.len() as u64 + 1;
-        owed.push((number, keys));
-        List::Queue.put(tx, feed, number, &block).await
-    };
-    let mut stored = List::Manifest.blocks(feed);
-    while let Some((_, entries)) = stored.next(tx).await? {
-        for (key, _, standing) in manifest.take_unseen(&entries).filter(|(.., it)| it.presence.is_indexed()) {
-            block.push(&Entry { key, effect: Effect::Inserted, before: standing.presence, ..Entry::default() });
-            keys += 1;
-            if keys == size {
-                put(tx, std::mem::take(&mut block), std::mem::take(&mut keys)).await?;
+    let (mut owed, mut window, mut stored) = (Vec::new(), Block::default(), List::Manifest.blocks(feed));
+    loop {
+        let next = stored.next(tx).await?;
+        if let Some((_, entries)) = &next {
+            for (key, ..) in manifest.take_unseen(entries).filter(|(.., it)| it.presence.is_indexed()) {
+                window.push(&Entry { key, ..Entry::default() });
             }
         }
+        if next.is_none() || window.bytes() >= WINDOW_BYTES {
+            let full = std::mem::take(&mut window);
+            let mut keys: Vec<&str> = full.entries().map(|entry| entry.key).collect();
+            keys.sort_unstable();
+            for keys in keys.chunks(size as usize) {
+                let entry = |&key| Entry { key, effect: Effect::Inserted, before: Presence::Live, ..Entry::default() };
+                let number = List::base(publish) + owed.len() as u64 + 1;
+                List::Queue.put(tx, feed, number, &keys.iter().map(entry).collect()).await?;
+                owed.push((number, keys.len() as u64));
+            }
+        }
+        if next.is_none() {
+            return Ok(owed);
+        }
     }
-    if keys > 0 {
-        put(tx, block, keys).await?;
-    }
-    Ok(owed)
 }
 
 /// Leaves each key only its last entry, so that blocks can be synced in any order.
