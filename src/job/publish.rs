@@ -31,19 +31,17 @@ pub async fn run(task: &Task<'_>, claim: &Claim) -> Result<()> {
         return task.start_over(claim, "a loaded chunk is missing").await;
     }
 
-    let (layout, attempt) = (task.inspect().await?, publish.scanned.attempt.clone());
-    let staging = Staging::new(&layout, &task.spec.name, &attempt);
+    let (mut layout, attempt) = (task.inspect().await?, publish.scanned.attempt.clone());
     if attempt.is_adoptable && layout.can_adopt() {
-        let mut tx = task.database.begin(Mode::Write).await?;
-        publish.discard_duplicates(&mut tx, &staging).await?;
-        ledger::commit(tx, "discard").await?;
-        staging.build_keys(&task.database).await?;
-        let mut tx = task.database.begin(Mode::Write).await?;
-        staging.adopt(&mut tx).await?;
-        return publish.commit(tx, &layout, &[]).await;
+        layout = change_schema(task, layout, |layout| &layout.lookup_changes).await?;
+        match publish.adopt(&layout, &Staging::new(&layout, &task.spec.name, &attempt)).await {
+            // A lookup's table has refused a value, and only a merge can tell whose it is.
+            Err(error) if error.kind == Kind::Refused => {}
+            adopted => return adopted,
+        }
     }
 
-    let layout = if layout.changes.is_empty() { layout.clone() } else { change_schema(task).await? };
+    let layout = change_schema(task, layout, |layout| &layout.changes).await?;
     let staging = Staging::new(&layout, &task.spec.name, &attempt);
     match publish.merge(&layout, &staging, false).await {
         Err(error) if error.kind == Kind::Refused => {
@@ -58,14 +56,25 @@ pub async fn run(task: &Task<'_>, claim: &Claim) -> Result<()> {
 }
 
 /// In a short transaction of its own: it locks readers out, and MySQL would commit the merge.
-async fn change_schema(task: &Task<'_>) -> Result<Layout> {
+async fn change_schema(task: &Task<'_>, layout: Layout, changes: fn(&Layout) -> &[String]) -> Result<Layout> {
+    if changes(&layout).is_empty() {
+        return Ok(layout);
+    }
     let mut tx = task.database.begin(Mode::Write).await?;
     tx.lock_schema().await?;
-    for change in Layout::inspect(&mut tx, task.spec).await?.changes {
-        tx.execute(&change, &[]).await?;
+    for change in changes(&Layout::inspect(&mut tx, task.spec).await?) {
+        tx.execute(change, &[]).await?;
     }
     ledger::commit(tx, "schema").await?;
     task.inspect().await
+}
+
+/// Feeds that add to one table take turns, or both would add the same value.
+async fn lock_lookups(tx: &mut Tx<'_>, layout: &Layout) -> Result<()> {
+    for table in layout.growing_lookups().map(|table| &table.name).collect::<std::collections::BTreeSet<_>>() {
+        ledger::lock(tx, &format!("table {table}")).await?;
+    }
+    Ok(())
 }
 
 struct Publish<'a> {
@@ -155,6 +164,18 @@ impl Publish<'_> {
         Ok(())
     }
 
+    async fn adopt(&mut self, layout: &Layout, staging: &Staging<'_>) -> Result<()> {
+        let database = &self.task.database;
+        let mut tx = database.begin(Mode::Write).await?;
+        self.discard_duplicates(&mut tx, staging).await?;
+        ledger::commit(tx, "discard").await?;
+        staging.build_keys(database).await?;
+        let mut tx = database.begin(Mode::Write).await?;
+        lock_lookups(&mut tx, layout).await?;
+        staging.adopt(&mut tx).await?;
+        self.commit(tx, layout, &[]).await
+    }
+
     /// Applies staging at once, or `carefully`, so that single records may be refused.
     async fn merge(&mut self, layout: &Layout, staging: &Staging<'_>, carefully: bool) -> Result<()> {
         let task = self.task;
@@ -165,10 +186,7 @@ impl Publish<'_> {
             return task.start_over(self.claim, "staging has lost rows").await;
         }
         self.discard_duplicates(&mut tx, staging).await?;
-        // Feeds that add to one table take turns, or both would add the same value.
-        for table in layout.growing_lookups().map(|table| &table.name).collect::<std::collections::BTreeSet<_>>() {
-            ledger::lock(&mut tx, &format!("table {table}")).await?;
-        }
+        lock_lookups(&mut tx, layout).await?;
         let limit =
             task.spec.guards.max_rejected.of(self.tally.counts.read) + self.tally.counts.deleted + SPARE_REFUSALS;
         let refusals = match carefully {

@@ -21,7 +21,7 @@ const LOOKUP_CHARS: usize = 600;
 impl Layout {
     /// Reads the schema. It fails with everything that stands in the way, and how to mend it.
     pub async fn inspect(tx: &mut Tx<'_>, spec: &Spec) -> Result<Self> {
-        let mut inspector = Inspector { tx, spec, findings: Findings::default() };
+        let mut inspector = Inspector { tx, spec, findings: Findings::default(), lookup_changes: Vec::new() };
         let mut layout = inspector.layout().await?;
         let Findings { changes, problems } = inspector.findings;
         if !problems.is_empty() {
@@ -33,6 +33,8 @@ impl Layout {
                 layout.changes.push(change);
             }
         }
+        layout.lookup_changes = layout.changes.clone();
+        layout.lookup_changes.retain(|change| inspector.lookup_changes.contains(change));
         Ok(layout)
     }
 }
@@ -41,6 +43,7 @@ struct Inspector<'a, 'd> {
     tx: &'a mut Tx<'d>,
     spec: &'a Spec,
     findings: Findings,
+    lookup_changes: Vec<String>,
 }
 
 impl Inspector<'_, '_> {
@@ -90,8 +93,16 @@ impl Inspector<'_, '_> {
         (parent.planned, parent.is_indexed) = (planned, is_indexed);
 
         let (dialect, key_kinds) = (self.tx.dialect(), key_columns().map(|column| column.kind).collect());
-        let mut layout =
-            Layout { dialect, parent, children: Vec::new(), extras, key_kinds, scope, changes: Vec::new() };
+        let mut layout = Layout {
+            dialect,
+            parent,
+            children: Vec::new(),
+            extras,
+            key_kinds,
+            scope,
+            changes: Vec::new(),
+            lookup_changes: Vec::new(),
+        };
         for child in &spec.children {
             let child = self.child(&layout, child).await?;
             layout.children.push(child);
@@ -255,7 +266,9 @@ impl Inspector<'_, '_> {
         let stamps = if adds_rows { planner.stamps(false) } else { Vec::new() };
         planner.check_indexed(&[&by], &[]);
         let is_unique = planner.existing().is_none() || planner.keeps_unique(&[&by]);
+        let earlier = self.findings.changes.len();
         planner.finish(&[&by], true, adds_rows, &mut self.findings);
+        self.lookup_changes.extend_from_slice(&self.findings.changes[earlier..]);
         Ok(Lookup { column: index, table: lookup.table.clone(), by, id, is_unique, stamps, missing: lookup.missing })
     }
 

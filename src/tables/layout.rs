@@ -21,6 +21,8 @@ pub struct Layout {
     pub scope: Vec<(usize, Value<'static>)>,
     /// The statements that make the missing tables and columns.
     pub changes: Vec<String>,
+    /// Those of them that concern the tables in which values are looked up.
+    pub lookup_changes: Vec<String>,
 }
 
 /// A column that feedmill reads or writes.

@@ -49,10 +49,24 @@ impl Staging<'_> {
 }
 
 impl<'a> Merge<'a> {
+    fn new(staging: &'a Staging<'a>) -> Self {
+        let dialect = staging.layout.dialect;
+        let now = jiff::Timestamp::from_microsecond(jiff::Timestamp::now().as_microsecond()).unwrap_or_default();
+        let now = dialect.literal(&Value::Timestamp(now));
+        Self { staging, dialect, now, stages_ids: false, has_moves: false, statements: Vec::new() }
+    }
+
+    /// The statements that add what one table's staged rows look up, and copy the rows `into` a
+    /// table of its shape that has no index yet.
+    pub fn copy(staging: &'a Staging<'a>, table: usize, into: &str) -> Vec<Statement> {
+        let merge = Self::new(staging);
+        merge.lookups(table).chain([Statement { table, sql: merge.insert(table, into) }]).collect()
+    }
+
     /// Looks at which operations are staged, and orders them so that no foreign key or unique
     /// value stands in the way: what leaves goes first, and parents come before their children.
     pub async fn plan(tx: &mut Tx<'_>, staging: &'a Staging<'a>, stages_ids: bool) -> Result<Self> {
-        let (layout, dialect) = (staging.layout, staging.layout.dialect);
+        let layout = staging.layout;
         let mut staged: Vec<Vec<u64>> = Vec::new();
         for table in &staging.tables {
             staged.push(match staging.attempt.is_first {
@@ -67,15 +81,9 @@ impl<'a> Merge<'a> {
             tx.join_by_index().await?;
         }
 
-        let now = jiff::Timestamp::from_microsecond(jiff::Timestamp::now().as_microsecond()).unwrap_or_default();
         let has_moves = staged.iter().any(|ops| ops.contains(&(Op::Move as u64)));
-        let now = dialect.literal(&Value::Timestamp(now));
-        let mut merge = Self { staging, dialect, now, stages_ids, has_moves, statements: Vec::new() };
-        let mut statements = Vec::new();
-        for (table, target) in layout.targets().enumerate() {
-            statements
-                .extend(target.creating().map(|lookup| Statement { table, sql: merge.add_missing(table, lookup) }));
-        }
+        let mut merge = Self { stages_ids, has_moves, ..Self::new(staging) };
+        let mut statements: Vec<_> = (0..staged.len()).flat_map(|table| merge.lookups(table)).collect();
         let (parent, children) = (0..1, 1..staged.len());
         let mut add = |tables: &std::ops::Range<usize>, ops: &[Op]| {
             for table in tables.clone() {
@@ -120,18 +128,11 @@ impl<'a> Merge<'a> {
 
     fn statement(&self, index: usize, target: &Target, op: Op) -> Option<String> {
         let (table, source) = (target.name.quoted(), self.staging.tables[index].quoted());
-        let chosen = format!("{} AND {RECORDS}", has_op("s", &[op]));
-        let values = self.values(target);
         if op == Op::Insert {
-            let stamps = target.stamps.iter().map(|stamp| (stamp.quoted(), self.now.clone()));
-            let (columns, values): (Vec<_>, Vec<_>) = values.into_iter().chain(stamps).unzip();
             // Rows that come in key order fill an index half again as fast.
-            let order = self.order(target).join(", ");
-            let (columns, values) = (columns.join(", "), values.join(", "));
-            return Some(format!(
-                "INSERT INTO {table} ({columns}) SELECT {values} FROM {source} AS s WHERE {chosen} ORDER BY {order}"
-            ));
+            return Some(format!("{} ORDER BY {}", self.insert(index, &table), self.order(target).join(", ")));
         }
+        let (chosen, values) = (format!("{} AND {RECORDS}", has_op("s", &[op])), self.values(target));
         let matched: Vec<&Field> = match op {
             Op::Clear => target.link.iter().collect(),
             Op::Move => self.movable_key(target),
@@ -154,6 +155,19 @@ impl<'a> Merge<'a> {
         let touched = target.stamps.iter().filter(|stamp| stamp.column.name.eq_ignore_ascii_case("updated_at"));
         set.extend(touched.map(|stamp| (stamp.quoted(), self.now.clone())));
         (!set.is_empty()).then(|| self.dialect.update(&join, &set))
+    }
+
+    fn insert(&self, index: usize, into: &str) -> String {
+        let (target, source) = (self.staging.layout.target(index), self.staging.tables[index].quoted());
+        let stamps = target.stamps.iter().map(|stamp| (stamp.quoted(), self.now.clone()));
+        let (columns, values): (Vec<_>, Vec<_>) = self.values(target).into_iter().chain(stamps).unzip();
+        let (columns, values, chosen) = (columns.join(", "), values.join(", "), has_op("s", &[Op::Insert]));
+        format!("INSERT INTO {into} ({columns}) SELECT {values} FROM {source} AS s WHERE {chosen} AND {RECORDS}")
+    }
+
+    fn lookups(&self, table: usize) -> impl Iterator<Item = Statement> {
+        let creating = self.staging.layout.target(table).creating();
+        creating.map(move |lookup| Statement { table, sql: self.add_missing(table, lookup) })
     }
 
     /// Each column that the feed fills, with its value for the staged row `s`.

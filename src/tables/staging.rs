@@ -75,7 +75,7 @@ impl<'a> Staging<'a> {
                 format!("{name} {}", dialect.staging_type(&field.column, field.kind, is_key))
             };
             let mut parts = match &target.planned {
-                Some(planned) if self.attempt.is_adoptable => planned.clone(),
+                Some(planned) if self.attempt.is_adoptable && target.is_staged_whole() => planned.clone(),
                 _ => self.columns(target).into_iter().map(typed).collect(),
             };
             parts.extend([RECORD, OP].map(|name| format!("{name} {}", dialect.sql_type(Type::Integer))));

@@ -10,6 +10,7 @@ on_every_database! {
     a_trigger_can_refuse_a_row,
     a_row_that_an_order_needs_is_not_deleted,
     a_lookup_rejects_or_stores_null,
+    new_tables_get_the_ids_of_values_that_a_lookup_adds_or_is_refused,
 }
 
 fn gtins(bed: &Bed) -> Vec<String> {
@@ -110,4 +111,27 @@ fn a_lookup_rejects_or_stores_null(bed: &Bed) {
     edit(bed, "missing: reject", "missing: 'null'");
     assert_eq!(bed.run().succeeds().totals(), "1 inserted, 3 unchanged");
     assert_eq!((brands().as_str(), bed.db.count("brands")), ("A|7 B|8 C|NULL D|NULL", 2));
+}
+
+fn new_tables_get_the_ids_of_values_that_a_lookup_adds_or_is_refused(bed: &Bed) {
+    let stored = |bed: &Bed| {
+        let rows = "SELECT sku, name FROM products LEFT JOIN names ON id = brand_id \
+                    UNION ALL SELECT sku, name FROM tags JOIN names ON id = tag_id ORDER BY 1, 2";
+        bed.db.rows(rows).join(" ")
+    };
+    let twin = bed.twin();
+    for (bed, last, totals) in
+        [(bed, "", "2 inserted, 1 duplicate"), (&twin, "C,Bad,", "2 inserted, 1 duplicate, 1 rejected")]
+    {
+        migrate(bed, &format!("CREATE TABLE names ({ID}, name varchar UNIQUE, CHECK (name <> 'Bad'))"));
+        bed.db.execute("INSERT INTO names (name) VALUES ('Kiln')");
+        let lookup = "lookup: { table: names, by: name, missing: create }";
+        let tags =
+            format!("tags: {{ each: {{ from: tags, split: ' ' }}, columns: {{ tag_id: {{ from: ., {lookup} }} }} }}");
+        spec(bed, &format!("columns: {{ sku: , brand_id: {{ from: brand, {lookup} }} }}\nchildren: {{ {tags} }}"));
+        assert_eq!(load(bed, &format!("sku,brand,tags\nA,Old,Gone\nB,Forge,Kiln Red\nA,Kiln,Forge\n{last}")), totals);
+        assert_eq!(stored(bed), "A|Forge A|Kiln B|Forge B|Kiln B|Red");
+        assert_eq!(bed.db.count("names"), 3);
+        assert_eq!(load(bed, "sku,brand,tags\nB,Forge,Kiln Red\nA,Red,Forge"), "1 updated, 1 unchanged");
+    }
 }
