@@ -1,5 +1,7 @@
 //! Normalizes a chunk and compares it with the stored rows. It writes nothing.
 
+use std::time::{Duration, Instant};
+
 use foldhash::HashMap;
 
 use super::Job;
@@ -25,6 +27,8 @@ pub struct Compared {
     pub missing_files: Vec<Reject>,
     /// Whether a record or a file could pass later, though it is unchanged.
     pub may_pass: bool,
+    /// How long the stored rows and ids were waited for.
+    pub fetching: Duration,
 }
 
 /// The record or vanished key that a change belongs to.
@@ -69,7 +73,7 @@ impl Comparer<'_> {
         // Without lookups a record is normalized just before it is encoded, while it is in the cache.
         let early = chunk.batch.records().take_while(|_| layout.has_lookups());
         let early: Vec<Normalized<'_>> = early.map(|record| self.normalize(&record)).collect();
-        let (mut known, mut stored) = (Known::default(), Vec::new());
+        let (mut known, mut stored, began) = (Known::default(), Vec::new(), Instant::now());
         if layout.has_lookups() || !self.attempt.is_first {
             let mut tx = self.job.database.begin(Mode::Read).await?;
             known = layout.look_up(&mut tx, early.iter().flatten().flatten()).await?;
@@ -81,7 +85,7 @@ impl Comparer<'_> {
         }
 
         let (mut early, mut stored) = (early.into_iter(), stored.into_iter());
-        let mut compared = Compared::default();
+        let mut compared = Compared { fetching: began.elapsed(), ..Compared::default() };
         let mut paths = Paths::new(self.job.spec, layout, !self.job.options.full, &self.failures);
         for ((record, key), &before) in chunk.batch.records().zip(&keys).zip(&chunk.before) {
             let normalized = early.next().unwrap_or_else(|| self.normalize(&record));

@@ -24,10 +24,9 @@ pub async fn keep(task: &Task<'_>) {
                 let of_this_run = peers
                     .iter()
                     .filter(|peer| peer.run == task.ledger.run && peer.task_index != task.ledger.task_index);
-                *held(&task.peers) = of_this_run.map(|peer| peer.task_index).collect();
-                // Time in which this task could not write proves nothing: the others could not either.
-                let watched = std::mem::replace(&mut last, Instant::now()).elapsed().min(period * 2);
-                for peer in watch.silent(&peers, watched, task.config.lease) {
+                held(&task.dealer).peers = of_this_run.map(|peer| peer.task_index).collect();
+                let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed();
+                for peer in watch.silent(&peers, (elapsed, period), task.config.lease) {
                     if let Err(error) = evict(task, peer).await {
                         tracing::warn!("{error}");
                     }
@@ -80,8 +79,16 @@ struct Watch {
 }
 
 impl Watch {
-    /// Adds the time just `watched`, and gives the tasks that have been still for a whole lease.
-    fn silent<'p>(&mut self, peers: &'p [Peer], watched: Duration, lease: Duration) -> Vec<&'p Peer> {
+    /// Adds the time `elapsed` since a look that was due again after `period`, and gives the tasks
+    /// that have been still for a whole lease.
+    fn silent<'p>(
+        &mut self,
+        peers: &'p [Peer],
+        (elapsed, period): (Duration, Duration),
+        lease: Duration,
+    ) -> Vec<&'p Peer> {
+        // Time in which this task could not write proves nothing: the others could not either.
+        let watched = elapsed.min(period * 2);
         let (before, mut silent) = (std::mem::take(&mut self.still), Vec::new());
         for peer in peers {
             let still = before.get(&peer.holder).filter(|(beat, _)| *beat == peer.beat);
@@ -107,10 +114,18 @@ mod tests {
         let (mut watch, second) = (Watch::default(), Duration::from_secs(1));
         let mut is_silent = |beat| {
             let peer = Peer { holder: "a".into(), run: "r".into(), task_index: 1, beat };
-            !watch.silent(&[peer], second, 2 * second).is_empty()
+            !watch.silent(&[peer], (second, second), 2 * second).is_empty()
         };
         assert_eq!([7, 7, 8, 8, 8].map(&mut is_silent), [false, false, false, false, true]);
         // It came back, so now it has twice as long.
         assert_eq!([9; 5].map(&mut is_silent), [false, false, false, false, true]);
+    }
+
+    #[test]
+    fn time_in_which_the_watcher_could_not_write_does_not_count() {
+        let (mut watch, second) = (Watch::default(), Duration::from_secs(1));
+        let peers = [Peer { holder: "a".into(), run: "r".into(), task_index: 1, beat: 7 }];
+        let mut is_silent = |seconds| !watch.silent(&peers, (second * seconds, second), 5 * second).is_empty();
+        assert_eq!([1, 600, 1, 1, 1].map(&mut is_silent), [false, false, false, false, true]);
     }
 }

@@ -1,6 +1,7 @@
 //! The load unit: one chunk's changes go into staging.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use tokio::sync::mpsc;
 use super::chunk::Chunk;
 use super::compare::{Compared, Comparer};
 use super::mirror;
-use super::task::Task;
+use super::task::{Task, held};
 use crate::db::{Mode, Tx};
 use crate::error::{Kind, Result};
 use crate::ledger::{self, Claim, Done, List, NewUnit, Stage, UnitKind};
@@ -76,7 +77,9 @@ pub async fn run_errand(task: &Task<'_>, normalizer: &Normalizer, errand: &Erran
     let (chunk, (reading, attempt), started_at) = (&errand.chunk, &*errand.reading, ledger::now());
     let layout = task.layout(attempt, None).await?;
     let mut loader = Loader::new(task, &layout, attempt, normalizer, chunk);
+    let began = Instant::now();
     let prepared = if errand.for_task.is_none() { Some(loader.prepare().await?) } else { None };
+    let computing = began.elapsed().saturating_sub(prepared.as_ref().map_or(Duration::ZERO, |it| it.compared.fetching));
     if prepared.as_ref().is_none_or(Prepared::must_wait) {
         task.spool().put(&spool_name(attempt, chunk.number), chunk.compress()).await?;
     }
@@ -93,6 +96,7 @@ pub async fn run_errand(task: &Task<'_>, normalizer: &Normalizer, errand: &Erran
         task.ledger.add(&mut tx, chunk.number, &unit).await?;
         return ledger::commit(tx, "deal").await;
     };
+    held(&task.dealer).observe(computing, began.elapsed());
     let claim = task.ledger.add_claimed(&mut tx, chunk.number, &unit, started_at).await?;
     loader.complete(tx, &claim, staged).await
 }

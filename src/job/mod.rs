@@ -4,6 +4,7 @@
 
 mod chunk;
 mod compare;
+mod dealer;
 mod finish;
 mod heartbeat;
 mod load;

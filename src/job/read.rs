@@ -27,12 +27,8 @@ pub async fn run(task: &Task<'_>, claim: &Claim) -> Result<()> {
         while let Ok(report) = reports.try_recv() {
             report?;
         }
-        // In turn, and only to tasks that have shown up. The reader's own share skips the spool.
-        let turn = {
-            let peers = held(&task.peers);
-            peers.get((chunk.number as usize + peers.len() - 1) % (peers.len() + 1)).copied()
-        };
-        let errand = Errand { chunk, for_task: turn, reading: shared.clone(), reporter: reporter.clone() };
+        let for_task = held(&task.dealer).task_for(chunk.number);
+        let errand = Errand { chunk, for_task, reading: shared.clone(), reporter: reporter.clone() };
         task.errands.0.send(errand).await.map_err(|_| stopped())
     };
     let scanned = scan(task, (&survey, manifest), Some(format!("{}/{}", task.spec.name, task.run_id)), deal).await?;

@@ -17,8 +17,9 @@ use crate::normalize::Normalizer;
 use crate::source::{self, Facts, Outcome, Reading};
 use crate::tables::Attempt;
 
-/// A chunk is full at this size, whatever `CHUNK_RECORDS` says.
-const CHUNK_BYTES: usize = 2 << 20;
+/// The workers' chunks together have at most this size, whatever `CHUNK_RECORDS` says. Larger chunks
+/// load faster, since each COPY costs PostgreSQL about 2 ms.
+const CHUNKS_BYTES: usize = 16 << 20;
 /// A chunk that fills slowly leaves after so many records were read, so that loading overlaps reading.
 const CHUNK_SPAN: u64 = 150_000;
 /// Leaves numbers for as many vanished keys.
@@ -138,6 +139,7 @@ struct Scanner<'a> {
     delivery: u64,
     /// Whether a record was too broken to show its key, so that no key is sure to be gone.
     hides_keys: bool,
+    chunk_bytes: usize,
     open: Chunk,
     open_since: u64,
     full: Vec<Chunk>,
@@ -156,6 +158,7 @@ impl<'a> Scanner<'a> {
             last_number: 0,
             delivery: 0,
             hides_keys: false,
+            chunk_bytes: CHUNKS_BYTES / job.workers.max(4),
             open: Chunk::default(),
             open_since: 0,
             full: Vec::new(),
@@ -171,7 +174,7 @@ impl<'a> Scanner<'a> {
             self.last_number = record.number;
             if let Some(before) = self.judge(&record) {
                 if self.open.before.is_empty() {
-                    self.open.batch = Batch::new(&batch.file, CHUNK_BYTES + CHUNK_BYTES / 16);
+                    self.open.batch = Batch::new(&batch.file, self.chunk_bytes + self.chunk_bytes / 16);
                 }
                 self.open.batch.copy(&record);
                 self.open.before.push(before);
@@ -290,7 +293,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn flush_if_full(&mut self) {
-        if self.open.size() >= self.job.config.chunk_records || self.open.batch.bytes().len() >= CHUNK_BYTES {
+        if self.open.size() >= self.job.config.chunk_records || self.open.batch.bytes().len() >= self.chunk_bytes {
             self.flush();
         }
     }

@@ -28,10 +28,8 @@ impl Survey {
             FeedState::default()
         };
         let (layout, schema_changes) = inspect(&mut tx, job.spec).await?;
-        tx.commit().await?;
 
         let counting = async {
-            let mut tx = job.database.begin(Mode::Read).await?;
             let found = (layout.count_rows(&mut tx).await?, layout.filled_children(&mut tx).await?);
             tx.commit().await.map(|()| found)
         };
@@ -86,6 +84,8 @@ pub async fn load_manifest(job: &Job<'_>, state: &FeedState) -> Result<Manifest>
         let mut blocks = List::Manifest.blocks(&job.spec.name);
         while let Some((_, block)) = blocks.next_apart(&job.database).await? {
             manifest.absorb(&block);
+            // Lets the caller's other statements reach the database meanwhile.
+            tokio::task::yield_now().await;
         }
     }
     Ok(manifest)

@@ -2,12 +2,13 @@
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::dealer::Dealer;
 use super::load::Errand;
 use super::sync::{self, Syncer};
 use super::{Job, finish, heartbeat, load, mirror, publish, read, rollup, stopped};
@@ -18,7 +19,7 @@ use crate::normalize::Normalizer;
 use crate::source::Store;
 use crate::tables::{Attempt, Layout};
 
-/// An idle task asks the ledger again after a pause that doubles between these two.
+/// An idle task asks the ledger again after a sixteenth of the time it has been idle, within these two.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(200));
 
 /// A job that has joined its run.
@@ -31,8 +32,8 @@ pub struct Task<'a> {
     pub syncer: Option<Syncer<'a>>,
     /// Chunks that this task's reader hands straight to its other workers.
     pub errands: (async_channel::Sender<Errand>, async_channel::Receiver<Errand>),
-    /// The indexes of the run's other live tasks.
-    pub peers: Mutex<Vec<u32>>,
+    /// Chooses the task for each of the reader's chunks.
+    pub dealer: Mutex<Dealer>,
     /// Cancelled when this task is to end.
     pub halt: CancellationToken,
     outcome: OnceLock<Result<()>>,
@@ -71,7 +72,7 @@ impl<'a> Task<'a> {
             store,
             syncer,
             errands: async_channel::bounded(1),
-            peers: Mutex::default(),
+            dealer: Mutex::default(),
             halt: job.stop.child_token(),
             outcome: OnceLock::new(),
             looking: tokio::sync::Mutex::default(),
@@ -155,7 +156,7 @@ impl<'a> Task<'a> {
     /// `None` when the run has succeeded.
     async fn find_work(&self) -> Result<Option<Work>> {
         let _looking = self.looking.lock().await;
-        let mut pause = PAUSES.0;
+        let idle_since = Instant::now();
         loop {
             if let Ok(errand) = self.errands.1.try_recv() {
                 return Ok(Some(Work::Errand(errand)));
@@ -173,7 +174,7 @@ impl<'a> Task<'a> {
                 Ok(errand) = self.errands.1.recv() => return Ok(Some(Work::Errand(errand))),
                 () = self.unit_ended.notified() => {}
                 () = self.halt.cancelled() => {}
-                () = tokio::time::sleep(pause) => pause = (pause * 2).min(PAUSES.1),
+                () = tokio::time::sleep((idle_since.elapsed() / 16).clamp(PAUSES.0, PAUSES.1)) => {}
             }
         }
     }
