@@ -63,25 +63,22 @@ impl Rig {
             return format!("sqlite://{}", self.path("bench.db").display());
         }
         let url = server_url(server);
-        self.runtime
-            .block_on(async {
-                for statement in ["DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench"] {
-                    use sqlx::Connection;
-                    match server {
-                        "POSTGRES" => sqlx::raw_sql(statement)
-                            .execute(&mut sqlx::PgConnection::connect(&url).await?)
-                            .await
-                            .map(drop),
-                        _ => sqlx::raw_sql(statement)
-                            .execute(&mut sqlx::MySqlConnection::connect(&url).await?)
-                            .await
-                            .map(drop),
-                    }?;
-                }
-                Ok::<(), sqlx::Error>(())
-            })
-            .unwrap();
+        self.administer(&url, &["DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench"]);
         format!("{}/bench", url.rsplit_once('/').unwrap().0)
+    }
+
+    /// Runs statements that no transaction may hold.
+    fn administer(&self, url: &str, statements: &[&'static str]) {
+        use sqlx::{Connection, MySqlConnection, PgConnection, raw_sql};
+        for &statement in statements {
+            let running = async {
+                match url.starts_with("postgres") {
+                    true => raw_sql(statement).execute(&mut PgConnection::connect(url).await?).await.map(drop),
+                    false => raw_sql(statement).execute(&mut MySqlConnection::connect(url).await?).await.map(drop),
+                }
+            };
+            self.runtime.block_on(running).unwrap();
+        }
     }
 
     pub fn execute(&self, database: &str, sql: &str) {
@@ -95,7 +92,11 @@ impl Rig {
             .unwrap();
     }
 
+    /// The command, for a database that has done what it does between two deliveries.
     pub fn feedmill(&self, database: &str, arguments: &str) -> Command {
+        if database.starts_with("postgres") {
+            self.administer(database, &["VACUUM ANALYZE", "CHECKPOINT"]);
+        }
         let binary = std::env::var("FEEDMILL_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_feedmill").into());
         let mut command = Command::new(binary);
         command.args(arguments.split(' ')).current_dir(self.folder.path()).env_clear().env("DATABASE_URL", database);
