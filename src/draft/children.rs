@@ -71,7 +71,7 @@ pub fn describe(children: &[Child], parent: &str, key: &[String]) -> Yaml {
         // A child's row also holds these.
         let mut names = Names(key.iter().cloned().chain(["position".to_owned()]).collect());
         for field in &child.fields {
-            column::describe(&mut yaml, 3, field, &mut names);
+            column::describe(&mut yaml, 3, (field, false), &mut names);
         }
     }
     yaml

@@ -34,9 +34,14 @@ impl Guess {
 }
 
 /// Writes the field's column, and gives its name.
-pub fn describe(yaml: &mut Yaml, depth: usize, field: &Field, names: &mut Names) -> String {
+pub fn describe(yaml: &mut Yaml, depth: usize, (field, is_key): (&Field, bool), names: &mut Names) -> String {
     let name = names.take(&field.path, "value");
-    let Guess { mut options, why } = guess(field);
+    let Guess { mut options, why } = match guess(field) {
+        json if is_key && json.options.iter().any(|option| option == "type: json") => {
+            Guess::new("text", "JSON, which in a key stays text")
+        }
+        guess => guess,
+    };
     if name != field.path {
         options.insert(0, format!("from: {}", quoted(&field.path)));
     }

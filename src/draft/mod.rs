@@ -56,7 +56,7 @@ pub fn draft(reading: &Reading) -> Result<String> {
 
     let (mut columns, mut names, mut key_names) = (Yaml::default(), Names::default(), Vec::new());
     for field in &survey.fields {
-        let name = column::describe(&mut columns, 1, field, &mut names);
+        let name = column::describe(&mut columns, 1, (field, key.contains(&field.path)), &mut names);
         key_names.extend(key.contains(&field.path).then_some(name));
     }
 

@@ -100,7 +100,12 @@ pub enum Outcome {
 ///
 /// After a [`Kind::Service`] failure the records so far are void, and reading may start over.
 pub fn read(reading: &Reading, mut sink: impl FnMut(Batch) -> ControlFlow<()>) -> Result<Outcome> {
-    let mut sink = |batch| if sink(batch).is_break() { Err(interrupted()) } else { Ok(()) };
+    let mut records = 0;
+    let mut sink = |batch: Batch| {
+        records += batch.records().count() as u64;
+        unpack::refuse_flood(&batch.file, records, reading.progress.bytes_read.load(Ordering::Relaxed))?;
+        if sink(batch).is_break() { Err(interrupted()) } else { Ok(()) }
+    };
     match read_delivery(reading, &mut sink) {
         Err(error) if error.kind == Kind::Stopped => Ok(Outcome::Interrupted),
         outcome => outcome,

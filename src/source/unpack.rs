@@ -18,9 +18,11 @@ const MAX_LAYERS: usize = 3;
 /// Past `FREE_BYTES`, a file may unpack to no more than this many times the bytes delivered.
 const MAX_RATIO: u64 = 250;
 const FREE_BYTES: u64 = 256 << 20;
-/// Short lines cost far more to load than their bytes, so they have a limit of their own.
+/// Short lines and records cost far more than their bytes, so each has a limit of its own.
 const MAX_LINES_PER_BYTE: u64 = 30;
 const FREE_LINES: u64 = 2_000_000;
+const MAX_RECORDS_PER_BYTE: u64 = 10;
+const FREE_RECORDS: u64 = 200_000;
 
 pub type Input<'a> = &'a mut (dyn Read + Send);
 /// Takes a text's name, its bytes, and whether they are being decompressed.
@@ -163,14 +165,23 @@ impl<R: Read> Read for Metered<'_, R> {
         let lines = memchr::memchr_iter(b'\n', &buffer[..count]).count() as u64;
         let lines = self.budget.lines.fetch_add(lines, Ordering::Relaxed);
         if unpacked > FREE_BYTES.max(delivered * MAX_RATIO) || lines > FREE_LINES.max(delivered * MAX_LINES_PER_BYTE) {
-            let message = format!(
-                "{} looks like a decompression bomb: {delivered} bytes gave {unpacked}, in {lines} lines",
-                self.name
-            );
-            return Err(io::Error::other(Error::delivery(message).advise("If it is genuine, supply it unpacked.")));
+            return Err(io::Error::other(bomb(self.name, delivered, format!("{unpacked}, in {lines} lines"))));
         }
         Ok(count)
     }
+}
+
+/// Stops a bomb of tiny records. So few bytes cannot even hold their keys, unless those repeat.
+pub fn refuse_flood(name: &str, records: u64, delivered: u64) -> Result<()> {
+    match records > FREE_RECORDS.max(delivered * MAX_RECORDS_PER_BYTE) {
+        true => Err(bomb(name, delivered, format!("{records} records"))),
+        false => Ok(()),
+    }
+}
+
+fn bomb(name: &str, delivered: u64, unpacked: String) -> Error {
+    Error::delivery(format!("{name} looks like a decompression bomb: {delivered} bytes gave {unpacked}"))
+        .advise("If it is genuine, supply it unpacked.")
 }
 
 /// Reads `input` on a thread of its own, a few blocks ahead of `consumer`.

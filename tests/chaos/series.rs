@@ -15,7 +15,7 @@ use crate::support::{Bed, DEADLINE, Engine, Outcome, Proxy, Runner, Shop, assert
 
 fn shop<'a>(bed: &'a Bed, model: &Model, photo_host: &str) -> Shop<'a> {
     let on_missing = if model.keeps_vanished { "keep" } else { "delete" };
-    let guards = "guards: { max_deleted: 100%, max_rejected: 30% }";
+    let guards = "guards: { max_deleted: 100%, max_nulled: 100%, max_rejected: 30% }";
     let (shop, rollups) = (Shop::new(bed), Shop::ROLLUPS);
     shop.respec(|spec| format!("{}{rollups}on_missing: {on_missing}\n{guards}", photos::add_column(&spec, photo_host)));
     shop

@@ -77,3 +77,9 @@ fn odd_names_stay_names() {
         [json!({"id": 1, "home": "a", "a_b_c": "b", "null": "c", "31m": "d", "value": "e", "id_2": "f"})]
     );
 }
+
+#[test]
+fn a_key_that_looks_like_json_stays_text() {
+    let (_, documents) = drafted("f.csv", "id,tags\n[1],[2]\n[3],[2]\n");
+    assert_eq!(documents[0], json!({"id": "[1]", "tags": [2]}));
+}
