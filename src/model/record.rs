@@ -143,6 +143,12 @@ impl Batch {
         self.bytes.extend_from_slice(bytes);
     }
 
+    /// Appends another record's body to the record being pushed.
+    #[inline]
+    pub fn cells(&mut self, body: &[u8]) {
+        self.bytes.extend_from_slice(body);
+    }
+
     /// Starts a list of `elements` in the record being pushed.
     #[inline]
     pub fn count(&mut self, elements: usize) {

@@ -2,15 +2,21 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::sync_channel;
 
+use super::interrupted;
 use super::json_record::{Extractor, cause};
 use super::output::Output;
 use super::paths::Node;
 use super::window::{Window, error_on_line, excerpt, too_deep};
 use crate::error::{Error, Result};
-use crate::model::Flaw;
+use crate::model::{Batch, Flaw};
 use crate::text::lossy;
+
+/// The most blocks that wait to be parsed.
+const BACKLOG: usize = 4;
 
 /// The lines that are not blank, of as much text as the window held.
 struct Block {
@@ -26,21 +32,48 @@ struct Line {
     has_line_end: bool,
 }
 
-/// Reading, splitting and checking the text are a quarter of the work, so another thread does them.
+/// What the second thread hands over, in the file's order.
+enum Piece {
+    Split(Block),
+    Parsed(Batch),
+}
+
+/// A second thread reads and splits the text, and parses blocks too while this one is behind.
 pub fn read(window: &mut Window, output: &mut Output) -> Result<()> {
-    let (file, root) = (window.name, Node::record(&output.fields));
+    let (file, fields, root) = (window.name, output.fields.clone(), &Node::record(&output.fields));
+    let backlog = &AtomicUsize::new(0);
     std::thread::scope(|scope| {
-        let (sender, blocks) = sync_channel(4);
-        let splitter = scope.spawn(move || split(window, &sender));
-        for Block { text, lines } in blocks {
-            lines.iter().try_for_each(|line| parse(file, line, &text[line.range.clone()], &root, output))?;
+        let (sender, pieces) = sync_channel(4 * BACKLOG);
+        let helping = scope.spawn(move || {
+            let send = |piece| sender.send(piece).map_err(|_| interrupted());
+            let mut sink = |batch| send(Piece::Parsed(batch));
+            let mut own = Output::ungrouped(fields, &mut sink);
+            own.start_file(file);
+            split(window, |block| {
+                if backlog.load(Relaxed) < BACKLOG {
+                    backlog.fetch_add(1, Relaxed);
+                    return send(Piece::Split(block));
+                }
+                let parsed = block.parse(file, root, &mut own);
+                own.flush().and(parsed)
+            })?;
+            Ok((own.values, own.unused))
+        });
+        for piece in pieces {
+            match piece {
+                Piece::Split(block) => {
+                    block.parse(file, root, output)?;
+                    backlog.fetch_sub(1, Relaxed);
+                }
+                Piece::Parsed(batch) => output.append(&batch)?,
+            }
         }
-        splitter.join().map_err(|_| Error::bug("the reader panicked"))?
+        let helped: Result<_> = helping.join().map_err(|_| Error::bug("the reader panicked"))?;
+        helped.map(|(values, unused)| output.learn(&values, unused))
     })
 }
 
-/// Ends early if nobody takes the blocks.
-fn split(window: &mut Window, blocks: &SyncSender<Block>) -> Result<()> {
+fn split(window: &mut Window, mut take: impl FnMut(Block) -> Result<()>) -> Result<()> {
     let mut has_more = true;
     loop {
         let mut block = Block { text: String::with_capacity(window.data().len()), lines: Vec::new() };
@@ -60,10 +93,17 @@ fn split(window: &mut Window, blocks: &SyncSender<Block>) -> Result<()> {
             lines.pass(&window.data()[length.saturating_sub(2)..length]);
             window.release_to(length, lines);
         }
-        if blocks.send(block).is_err() || !has_more {
+        take(block)?;
+        if !has_more {
             return Ok(());
         }
         has_more = window.more()?;
+    }
+}
+
+impl Block {
+    fn parse(&self, file: &str, root: &Node, output: &mut Output) -> Result<()> {
+        self.lines.iter().try_for_each(|line| parse(file, line, &self.text[line.range.clone()], root, output))
     }
 }
 

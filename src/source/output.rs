@@ -44,18 +44,17 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(source: &Source, fields: &Fields, sink: &'a mut dyn FnMut(Batch) -> Result<()>) -> Self {
-        let (grouper, fields) = match &source.group_by {
-            Some(by) => (Some(Grouper::new(fields)), Grouper::row_fields(fields, by)),
-            None => (None, fields.clone()),
-        };
-        Self {
-            values: Values::new(&fields),
-            fields,
-            unused: Unused::default(),
-            packer: Packer::default(),
-            grouper,
-            sink,
+        match &source.group_by {
+            Some(by) => {
+                Self { grouper: Some(Grouper::new(fields)), ..Self::ungrouped(Grouper::row_fields(fields, by), sink) }
+            }
+            None => Self::ungrouped(fields.clone(), sink),
         }
+    }
+
+    pub fn ungrouped(fields: Fields, sink: &'a mut dyn FnMut(Batch) -> Result<()>) -> Self {
+        let (values, unused, packer) = (Values::new(&fields), Unused::default(), Packer::default());
+        Self { fields, values, unused, packer, grouper: None, sink }
     }
 
     pub fn start_file(&mut self, name: &str) {
@@ -77,9 +76,25 @@ impl<'a> Output<'a> {
         full.map_or(Ok(()), |batch| self.send(batch))
     }
 
+    /// Adds the records that another output with the same fields has packed.
+    pub fn append(&mut self, batch: &Batch) -> Result<()> {
+        batch.records().try_for_each(|record| self.push_with(record.line, record.flaw, |_, own| own.cells(record.body)))
+    }
+
+    /// Takes over which paths that other output has met.
+    pub fn learn(&mut self, values: &Values, unused: Unused) {
+        self.values.learn(values);
+        self.unused.paths.extend(unused.paths);
+    }
+
+    /// Hands on the records so far.
+    pub fn flush(&mut self) -> Result<()> {
+        let rest = self.packer.take(self.packer.batch.bytes().len() * 9 / 8);
+        self.send(rest)
+    }
+
     pub fn end_file(&mut self) -> Result<()> {
-        let rest = self.packer.take(0);
-        self.send(rest)?;
+        self.flush()?;
         self.grouper.as_mut().map_or(Ok(()), |grouper| grouper.end_file(self.sink))
     }
 

@@ -88,6 +88,15 @@ impl Values {
         (slot.kind, slot.is_set) = (kind, true);
     }
 
+    /// Adds what has been found in other records of the same fields.
+    pub fn learn(&mut self, others: &Self) {
+        for (own, other) in self.scopes.iter_mut().zip(&others.scopes) {
+            own.was_found |= other.was_found;
+            own.was_filled |= other.was_filled;
+            own.matched.iter_mut().zip(&other.matched).for_each(|(own, other)| *own |= other);
+        }
+    }
+
     /// Marks the record's own cells as guesses.
     pub fn doubt(&mut self) {
         self.scopes[0].slots.iter_mut().for_each(|slot| slot.kind = CellKind::Doubtful);

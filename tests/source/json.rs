@@ -87,3 +87,19 @@ fn an_optional_path_may_not_vanish_unless_another_stands_in() {
     assert!(load(r#"{"id": 1, "title": "Cup", "sale": {"price": 4}}"#, Some(&first)).is_ok());
     assert_refused(load(r#"{"id": 1, "name": "Cup"}"#, Some(&first)), &["unlike last time", "sale.price"]);
 }
+
+/// The sink is slow, so both threads parse their share.
+#[test]
+fn many_lines_keep_their_order_and_their_places() {
+    let (count, name) = (12_000, "x".repeat(200));
+    let line = |id: u64| match id {
+        _ if id.is_multiple_of(500) => format!("{{\"id\": \"{id}\", \"name\": broken}}\n"),
+        7_777 => format!("{{\"id\": \"{id}\", \"name\": \"{name}\", \"price\": \"only here\"}}\n"),
+        _ => format!("{{\"id\": \"{id}\", \"name\": \"{name}\"}}\n"),
+    };
+    let loaded = load("f.jsonl", (1..=count).map(line).collect::<String>()).unwrap();
+    let (broken, sound): (Vec<u64>, Vec<u64>) = (1..=count).partition(|id| id.is_multiple_of(500));
+    assert_eq!(loaded.column("id"), sound.iter().map(u64::to_string).collect::<Vec<_>>());
+    assert_eq!(loaded.rejects.iter().map(|reject| reject.line).collect::<Vec<_>>(), broken);
+    assert_eq!(loaded.column("price").concat(), "only here");
+}
