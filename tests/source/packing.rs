@@ -27,7 +27,7 @@ fn a_bomb_is_refused() {
     assert_refused(load("f.csv.zst", [zstd("id,name,price,pad\n"), row.repeat(1000)].concat()), &["bomb"]);
     assert_refused(load("f.jsonl.zst", zstd("\n".repeat(4 << 20))), &["bomb"]);
     let tiny = r#"{"id":"1","name":"Cup","price":5},"#.repeat(300_000);
-    assert_refused(load("f.json.zst", zstd(format!("[{tiny}"))), &["bomb", "records"]);
+    assert_refused(load("f.json.zst", zstd(format!("{{\"item\": [{tiny}"))), &["bomb", "records"]);
     assert_refused(load("f.csv.gz", gzip(gzip(gzip(gzip(items(1, "Cup")))))), &["3 times"]);
 }
 
