@@ -11,6 +11,8 @@ use super::link::Link;
 use super::{Dialect, copy};
 use crate::model::Value;
 
+/// Small messages keep the buffers on both sides small, and in the cache.
+const COPY_MESSAGE_BYTES: usize = 128 << 10;
 /// A MySQL statement ends beyond this size, well below the smallest default `max_allowed_packet`.
 const MYSQL_STATEMENT_BYTES: usize = 1 << 20;
 /// SQLite statements bind about this many values, so that one prepared statement serves them all.
@@ -27,7 +29,7 @@ pub struct Bulk {
 }
 
 enum Encoded {
-    Copy(Vec<u8>),
+    Copy(Vec<Vec<u8>>),
     Statements(Dialect, Vec<String>),
     Bindings(Vec<SqliteArguments>),
 }
@@ -38,7 +40,7 @@ impl Bulk {
     pub fn new(dialect: Dialect, table: &str, columns: &[impl AsRef<str>]) -> Self {
         let names: Vec<&str> = columns.iter().map(AsRef::as_ref).collect();
         let encoded = match dialect {
-            Dialect::Postgres => Encoded::Copy(copy::HEADER.into()),
+            Dialect::Postgres => Encoded::Copy(vec![copy::HEADER.into()]),
             Dialect::MySql => Encoded::Statements(dialect, Vec::new()),
             Dialect::Sqlite => Encoded::Bindings(Vec::new()),
         };
@@ -71,7 +73,11 @@ impl Bulk {
     pub fn push<'v>(&mut self, values: impl IntoIterator<Item = &'v Value<'v>>) {
         let values = values.into_iter();
         match &mut self.encoded {
-            Encoded::Copy(out) => {
+            Encoded::Copy(messages) => {
+                if messages.last().is_none_or(|open| open.len() >= COPY_MESSAGE_BYTES / 8 * 7) {
+                    messages.push(Vec::with_capacity(COPY_MESSAGE_BYTES));
+                }
+                let Some(out) = messages.last_mut() else { return };
                 out.put_i16(self.width as i16);
                 values.for_each(|value| copy::encode(out, value));
             }
@@ -100,13 +106,12 @@ impl Bulk {
 
     pub(super) async fn send(self, link: &mut Link) -> sqlx::Result<()> {
         match (self.encoded, link) {
-            (Encoded::Copy(mut bytes), Link::Postgres(link)) if self.rows > 0 => {
-                bytes.extend_from_slice(copy::TRAILER);
+            (Encoded::Copy(mut messages), Link::Postgres(link)) if self.rows > 0 => {
+                messages.last_mut().into_iter().for_each(|last| last.extend_from_slice(copy::TRAILER));
                 let statement = format!("COPY {} FROM STDIN (FORMAT binary, FREEZE {})", self.target, self.is_frozen);
                 let mut stream = link.copy_in_raw(&statement).await?;
-                // Small messages keep the buffers on both sides small, and in the cache.
-                for piece in bytes.chunks(128 << 10) {
-                    stream.send(piece).await?;
+                for message in messages {
+                    stream.send(message).await?;
                 }
                 stream.finish().await?;
             }

@@ -1,6 +1,8 @@
 //! PostgreSQL's binary format.
 
-use bytes::BufMut;
+use std::ops::Range;
+
+use bytes::{Buf, BufMut, Bytes};
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 
@@ -50,6 +52,35 @@ fn encode_decimal(out: &mut Vec<u8>, digits: &str) {
     let number = |group: &[u8]| group.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
     before.for_each(|group| out.put_u16(number(group)));
     after.for_each(|group| out.put_u16(number(group) * 10_u16.pow(4 - group.len() as u32)));
+}
+
+/// The latest row of a `COPY TO`.
+#[derive(Default)]
+pub struct Copied {
+    message: Bytes,
+    fields: Vec<Option<Range<usize>>>,
+}
+
+impl Copied {
+    /// Moves on to the server's next message. `None` if that holds no row.
+    #[inline]
+    pub(super) fn advance(&mut self, message: Bytes) -> Option<()> {
+        let mut rest = message.strip_prefix(HEADER).unwrap_or(&message);
+        self.fields.clear();
+        for _ in 0..u16::try_from(rest.try_get_i16().ok()?).ok()? {
+            let length = usize::try_from(rest.try_get_i32().ok()?).ok();
+            let start = message.len() - rest.len();
+            rest = rest.get(length.unwrap_or_default()..)?;
+            self.fields.push(length.map(|length| start..start + length));
+        }
+        self.message = message;
+        Some(())
+    }
+
+    #[inline]
+    pub(super) fn field(&self, column: usize) -> Option<&[u8]> {
+        self.message.get(self.fields.get(column)?.clone()?)
+    }
 }
 
 /// Reads a field of a fixed width.

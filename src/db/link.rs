@@ -4,12 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgConnection};
 use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, Connection};
 
+use super::copy::Copied;
 use super::{Dialect, Fetched, Mode, Settings, failure};
 use crate::error::{Error, Result};
 
@@ -220,18 +221,27 @@ impl Link {
     }
 
     pub async fn each(&mut self, sql: String, mut visit: impl FnMut(&Fetched)) -> sqlx::Result<()> {
-        let sql = AssertSqlSafe(sql);
-        let visit = |row| {
-            visit(&row);
-            std::future::ready(Ok(()))
-        };
-        match self {
+        let mut rows = match self {
+            // For each row of a plain query, the driver allocates and enters a span.
             Self::Postgres(link) => {
-                sqlx::query(sql).persistent(false).fetch(link).map_ok(Fetched::Postgres).try_for_each(visit).await
+                let mut messages = link.copy_out_raw(&format!("COPY ({sql}) TO STDOUT (FORMAT binary)")).await?;
+                let mut row = Fetched::Copied(Copied::default());
+                while let Some(message) = messages.try_next().await? {
+                    if let Fetched::Copied(copied) = &mut row
+                        && copied.advance(message).is_some()
+                    {
+                        visit(&row);
+                    }
+                }
+                return Ok(());
             }
-            Self::MySql(link) => sqlx::raw_sql(sql).fetch(link).map_ok(Fetched::MySql).try_for_each(visit).await,
-            Self::Sqlite(link) => sqlx::raw_sql(sql).fetch(link).map_ok(Fetched::Sqlite).try_for_each(visit).await,
+            Self::MySql(link) => sqlx::raw_sql(AssertSqlSafe(sql)).fetch(link).map_ok(Fetched::MySql).boxed(),
+            Self::Sqlite(link) => sqlx::raw_sql(AssertSqlSafe(sql)).fetch(link).map_ok(Fetched::Sqlite).boxed(),
+        };
+        while let Some(row) = rows.try_next().await? {
+            visit(&row);
         }
+        Ok(())
     }
 
     /// A failure to say goodbye changes nothing.

@@ -1,5 +1,7 @@
 //! Statements on rows that are listed by their values.
 
+use std::fmt::Write;
+
 use super::Dialect;
 use crate::model::{Row, Value};
 
@@ -52,10 +54,12 @@ pub(super) fn arrays<'v>(columns: &[(String, &str)], rows: impl Iterator<Item = 
     for row in rows {
         for (array, value) in arrays.iter_mut().zip(row) {
             array.push_str(if array.is_empty() { "{\"" } else { ",\"" });
-            value
-                .to_string()
-                .chars()
-                .for_each(|c| array.extend(matches!(c, '"' | '\\').then_some('\\').into_iter().chain([c])));
+            let start = array.len();
+            write!(array, "{value}").expect("a String takes any text");
+            if memchr::memchr2(b'"', b'\\', &array.as_bytes()[start..]).is_some() {
+                let text = array.split_off(start);
+                array.push_str(&text.replace('\\', "\\\\").replace('"', "\\\""));
+            }
             array.push('"');
         }
     }

@@ -15,9 +15,11 @@ mod listed;
 mod row;
 mod statements;
 
+use std::pin::pin;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use futures_util::future::{self, Either};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
@@ -31,6 +33,9 @@ pub use statements::Join;
 
 use crate::error::{Error, Result};
 use link::{Link, Server};
+
+/// A large transaction fills PostgreSQL's log buffers in about three times this.
+const WAKING_PERIOD: Duration = Duration::from_millis(15);
 
 /// Builds a slice of [`Param`]s.
 #[macro_export]
@@ -85,6 +90,7 @@ struct Pool {
 
 struct Idle {
     link: Link,
+    opened: Instant,
     since: Instant,
     is_heartbeat: bool,
 }
@@ -118,12 +124,12 @@ impl Database {
         let is_heartbeat = mode == Mode::Heartbeat;
         let permit = if is_heartbeat { None } else { self.permits.acquire().await.ok() };
         let lifeline = Lifeline { database: self, severed: self.pool().severed.clone(), is_heartbeat };
-        let mut link = match self.take_idle(is_heartbeat) {
-            Some(link) => link,
-            None => self.server.connect(&self.settings).await?,
+        let (mut link, opened) = match self.take_idle(is_heartbeat) {
+            Some(idle) => (idle.link, idle.opened),
+            None => (self.server.connect(&self.settings).await?, Instant::now()),
         };
         lifeline.watch(link.begin(mode, &self.settings)).await?;
-        Ok(Tx { lifeline, link, _permits: [permit, writer] })
+        Ok(Tx { lifeline, link, opened, _permits: [permit, writer] })
     }
 
     /// How long a short write may take before its connection counts as dead. SQLite has no
@@ -138,6 +144,25 @@ impl Database {
         std::mem::take(&mut *self.pool()).severed.cancel();
     }
 
+    /// Does `work`, a large transaction, while PostgreSQL's log writer is kept awake. That process
+    /// sleeps until something commits, and on a quiet server leaves the writing to the transaction.
+    pub async fn with_log_writer<T>(&self, work: impl Future<Output = T>) -> T {
+        let waking = async {
+            while self.dialect() == Dialect::Postgres {
+                tokio::time::sleep(WAKING_PERIOD).await;
+                let mut tx = self.begin(Mode::Scratch).await?;
+                tx.execute("SELECT txid_current()", &[]).await?;
+                tx.commit().await?;
+            }
+            Ok::<_, Error>(())
+        };
+        match future::select(pin!(work), pin!(waking)).await {
+            Either::Left((done, _)) => done,
+            // If it failed, the work will meet the cause too.
+            Either::Right((_, work)) => work.await,
+        }
+    }
+
     /// Closes the idle connections politely, which also folds SQLite's log into its file.
     pub async fn close(&self) {
         let idle = std::mem::take(&mut self.pool().idle);
@@ -146,11 +171,13 @@ impl Database {
         }
     }
 
-    fn take_idle(&self, is_heartbeat: bool) -> Option<Link> {
+    /// The oldest, whose session is the likeliest to have met the pages that are needed.
+    fn take_idle(&self, is_heartbeat: bool) -> Option<Idle> {
         let idle = &mut self.pool().idle;
         // MySQL's only guard against a frozen client also ends sessions that are merely idle.
         idle.retain(|it| self.dialect() != Dialect::MySql || it.since.elapsed() < self.settings.lease / 2);
-        Some(idle.remove(idle.iter().rposition(|it| it.is_heartbeat == is_heartbeat)?).link)
+        let fitting = (0..idle.len()).filter(|&at| idle[at].is_heartbeat == is_heartbeat);
+        Some(idle.swap_remove(fitting.min_by_key(|&at| idle[at].opened)?))
     }
 
     fn pool(&self) -> MutexGuard<'_, Pool> {
@@ -184,6 +211,7 @@ impl Lifeline<'_> {
 pub struct Tx<'d> {
     lifeline: Lifeline<'d>,
     link: Link,
+    opened: Instant,
     _permits: [Option<SemaphorePermit<'d>>; 2],
 }
 
@@ -239,7 +267,7 @@ impl Tx<'_> {
     async fn end(mut self, statement: &str) -> Result<()> {
         self.execute(statement, &[]).await?;
         let Lifeline { database, is_heartbeat, .. } = self.lifeline;
-        database.pool().idle.push(Idle { link: self.link, since: Instant::now(), is_heartbeat });
+        database.pool().idle.push(Idle { link: self.link, opened: self.opened, since: Instant::now(), is_heartbeat });
         Ok(())
     }
 }

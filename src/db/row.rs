@@ -17,6 +17,8 @@ use crate::text::lossy;
 pub enum Fetched {
     /// In PostgreSQL's binary format.
     Postgres(PgRow),
+    /// The same, by way of `COPY`.
+    Copied(copy::Copied),
     /// In MySQL's text format.
     MySql(MySqlRow),
     /// In SQLite's storage classes.
@@ -38,10 +40,12 @@ impl Fetched {
         }
         match (self, self.bytes(column)) {
             (_, None) => Value::Null,
-            (Self::Postgres(_), Some(bytes)) if !matches!(kind, Type::Text | Type::Decimal | Type::Json) => {
+            (Self::Postgres(_) | Self::Copied(_), Some(bytes))
+                if !matches!(kind, Type::Text | Type::Decimal | Type::Json) =>
+            {
                 copy::decode(bytes, kind).unwrap_or_else(|| "out of range".into())
             }
-            (Self::Postgres(_), Some(bytes)) => parse(lossy(bytes), kind),
+            (Self::Postgres(_) | Self::Copied(_), Some(bytes)) => parse(lossy(bytes), kind),
             // A fixed scale pads every number with zeros.
             (_, Some(bytes)) => match lossy(bytes) {
                 Cow::Borrowed(digits) if kind == Type::Decimal => parse(trim_decimal(digits).into(), kind),
@@ -51,9 +55,11 @@ impl Fetched {
     }
 
     /// A binary or text column; `None` for NULL.
+    #[inline]
     pub fn bytes(&self, column: usize) -> Option<&[u8]> {
         match self {
             Self::Postgres(row) => row.try_get_raw(column).ok()?.as_bytes().ok(),
+            Self::Copied(row) => row.field(column),
             Self::MySql(row) => row.try_get_unchecked(column).ok()?,
             Self::Sqlite(row) => row.try_get_unchecked(column).ok()?,
         }
@@ -78,6 +84,7 @@ impl Fetched {
     }
 }
 
+#[inline]
 fn parse(text: Cow<'_, str>, kind: Type) -> Value<'_> {
     let parsed = match kind {
         Type::Text => None,

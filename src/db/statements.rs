@@ -268,6 +268,13 @@ impl Tx<'_> {
         self.on_postgres(&format!("ALTER TABLE {table} ALTER {column} SET STORAGE EXTERNAL")).await
     }
 
+    /// Keeps PostgreSQL's autovacuum off a table, or lets it back. Its lock would hold up an index
+    /// build, a rename or a drop for longer than they wait.
+    pub async fn allow_vacuum(&mut self, table: &TableName, is_allowed: bool) -> Result<()> {
+        let change = if is_allowed { "RESET (autovacuum_enabled)" } else { "SET (autovacuum_enabled = false)" };
+        self.on_postgres(&format!("ALTER TABLE {} {change}", table.quoted())).await
+    }
+
     /// Makes this transaction find rows by their indexes. Fresh tables have no statistics, and
     /// without them PostgreSQL reads a whole table to find a few thousand rows.
     pub async fn prefer_indexes(&mut self) -> Result<()> {

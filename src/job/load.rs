@@ -87,6 +87,10 @@ pub async fn run_errand(task: &Task<'_>, normalizer: &Normalizer, errand: &Erran
         Some(prepared) => loader.stage(prepared).await.map(|(tx, staged)| (tx, Some(staged)))?,
         None => (task.database.begin(Mode::Scratch).await?, None),
     };
+    if task.config.task_count > 1 {
+        let unclaimed = task.ledger.unclaimed(&mut tx, UnitKind::Load).await?;
+        held(&task.dealer).unclaimed = unclaimed;
+    }
     task.ledger.fence(&mut tx, reading).await?;
     if task.ledger.has(&mut tx, UnitKind::Load, chunk.number).await? {
         return tx.rollback().await;

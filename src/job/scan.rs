@@ -20,6 +20,8 @@ use crate::tables::Attempt;
 /// The workers' chunks together have at most this size, whatever `CHUNK_RECORDS` says. Larger chunks
 /// load faster, since each COPY costs PostgreSQL about 2 ms.
 const CHUNKS_BYTES: usize = 16 << 20;
+/// The same for a first load, whose workers hold no stored rows.
+const FIRST_CHUNKS_BYTES: usize = 24 << 20;
 /// A chunk that fills slowly leaves after so many records were read, so that loading overlaps reading.
 const CHUNK_SPAN: u64 = 150_000;
 /// Leaves numbers for as many vanished keys.
@@ -158,7 +160,7 @@ impl<'a> Scanner<'a> {
             last_number: 0,
             delivery: 0,
             hides_keys: false,
-            chunk_bytes: CHUNKS_BYTES / job.workers.max(4),
+            chunk_bytes: if survey.attempt.is_first { FIRST_CHUNKS_BYTES } else { CHUNKS_BYTES } / job.workers.max(4),
             open: Chunk::default(),
             open_since: 0,
             full: Vec::new(),
@@ -206,9 +208,9 @@ impl<'a> Scanner<'a> {
                 if let Some(slot) = guess
                     .ok()
                     .map(|key| self.manifest.slot(key.digest()))
-                    .filter(|slot| slot.sighting == Sighting::Unseen)
+                    .filter(|slot| slot.sighting() == Sighting::Unseen)
                 {
-                    slot.sighting = Sighting::Settled;
+                    slot.note(Sighting::Settled);
                 }
                 return self.count(self.shard.index == 0).then_some(Presence::Absent);
             }
@@ -219,7 +221,7 @@ impl<'a> Scanner<'a> {
         }
 
         let slot = self.manifest.slot(digest);
-        if matches!(slot.sighting, Sighting::Same | Sighting::Changed) {
+        if matches!(slot.sighting(), Sighting::Same | Sighting::Changed) {
             self.found.counts.duplicate += 1;
             self.open.duplicates.push(Reject {
                 file: file_of(&self.found.files, slot.number).into(),
@@ -233,7 +235,7 @@ impl<'a> Scanner<'a> {
         let due =
             if is_filtered { presence.when_missing(self.job.spec.table.on_missing.as_ref()) } else { Presence::Live };
         let is_same = known == fingerprint && presence == due && record.flaw.is_none();
-        slot.sighting = if is_same { Sighting::Same } else { Sighting::Changed };
+        slot.note(if is_same { Sighting::Same } else { Sighting::Changed });
         (slot.number, slot.line) = (record.number as u32, u32::try_from(record.line).unwrap_or(u32::MAX));
         (!is_same).then_some(presence)
     }
@@ -249,7 +251,7 @@ impl<'a> Scanner<'a> {
         for slot in self.manifest.slots().filter(|slot| self.shard.holds(slot.digest())) {
             let standing = slot.standing();
             self.found.baseline.live_rows += u64::from(matches!(standing.presence, Presence::Live | Presence::Suspect));
-            match slot.sighting {
+            match slot.sighting() {
                 Sighting::Same if standing.is_filtered => self.found.counts.filtered += 1,
                 Sighting::Same => self.found.counts.unchanged += 1,
                 Sighting::Unseen => vanishing += u64::from(self.fate(standing).is_some()),

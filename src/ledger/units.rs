@@ -196,10 +196,12 @@ impl Ledger {
         let ((kind, number), token) = (unit, random_token());
         let mut tx = database.begin(Mode::Scratch).await?;
         let update = format!(
-            "UPDATE feedmill.units SET token = ?, holder = ?, task_index = ?, started_at = ? \
-             WHERE run = ? AND kind = ? AND number = ? AND ended_at IS NULL AND {column} = ?"
+            "UPDATE feedmill.units SET started_at = CASE WHEN holder = ? THEN started_at ELSE ? END, \
+             token = ?, holder = ?, task_index = ? WHERE run = ? AND kind = ? AND number = ? AND ended_at IS NULL AND {column} = ?"
         );
-        let values = params![&token, &self.holder, self.task_index, now(), &self.run, kind.name(), number, expected];
+        // A unit's time includes this task's earlier tries.
+        let holder = &self.holder;
+        let values = params![holder, now(), &token, holder, self.task_index, &self.run, kind.name(), number, expected];
         tx.execute(&update, values).await?;
         let query = "SELECT payload FROM feedmill.units WHERE run = ? AND kind = ? AND number = ? AND token = ?";
         let taken = tx.fetch_one(query, params![&self.run, kind.name(), number, &token]).await?;
@@ -245,6 +247,12 @@ impl Ledger {
         let ((name, _, step), until) = (unit.kind.describe(), unit.kind.reserved_until());
         let values = params![&self.run, name, number, step, unit.shard, unit.size, &unit.payload[..], until];
         tx.execute(insert, values).await.map(drop)
+    }
+
+    /// How many units of a kind no task has taken yet.
+    pub async fn unclaimed(&self, tx: &mut Tx<'_>, kind: UnitKind) -> Result<u64> {
+        let query = "SELECT COUNT(*) FROM feedmill.units WHERE run = ? AND kind = ? AND started_at IS NULL";
+        tx.number(query, params![&self.run, kind.name()]).await
     }
 
     /// Whether the run has this unit.

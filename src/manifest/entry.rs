@@ -23,7 +23,7 @@ pub enum Presence {
 }
 
 impl Presence {
-    const ALL: [Self; 5] = [Self::Absent, Self::Live, Self::Kept, Self::Hidden, Self::Suspect];
+    pub(super) const ALL: [Self; 5] = [Self::Absent, Self::Live, Self::Kept, Self::Hidden, Self::Suspect];
 
     /// Whether the table holds a row.
     pub fn has_row(self) -> bool {
@@ -171,6 +171,7 @@ impl Block {
     }
 
     /// The entries, in order.
+    #[inline]
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let mut rest = self.0.as_slice();
         std::iter::from_fn(move || read_entry(&mut rest))
@@ -185,7 +186,8 @@ impl<'a> FromIterator<Entry<'a>> for Block {
     }
 }
 
-#[inline]
+// Inlined, it leaves out the fields that its caller does not use.
+#[inline(always)]
 fn read_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
     let mut head = rest.split_off(..26)?;
     let fingerprint = head.get_u64_le();

@@ -24,10 +24,9 @@ pub fn fingerprint(body: &[u8], seed: u64) -> u64 {
 }
 
 /// What has been seen of a key in this delivery.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sighting {
     /// Nothing.
-    #[default]
     Unseen,
     /// Its last record so far is as the manifest knows it.
     Same,
@@ -47,16 +46,25 @@ pub struct Slot {
     pub number: u32,
     /// The line of that record.
     pub line: u32,
-    presence: Presence,
-    is_filtered: bool,
-    /// What has been seen of it.
-    pub sighting: Sighting,
+    /// From the lowest bit: two for the sighting, one for the filter, and the presence.
+    flags: u8,
 }
 
 impl Slot {
     /// What the stored manifest says.
     pub fn standing(&self) -> Standing {
-        Standing { presence: self.presence, is_filtered: self.is_filtered, fingerprint: self.fingerprint }
+        let presence = Presence::ALL[usize::from(self.flags >> 3)];
+        Standing { presence, is_filtered: self.flags & 4 != 0, fingerprint: self.fingerprint }
+    }
+
+    /// What has been seen of it.
+    pub fn sighting(&self) -> Sighting {
+        [Sighting::Unseen, Sighting::Same, Sighting::Changed, Sighting::Settled][usize::from(self.flags & 3)]
+    }
+
+    /// Sets that.
+    pub fn note(&mut self, sighting: Sighting) {
+        self.flags = self.flags & !3 | sighting as u8;
     }
 
     /// The key's digest.
@@ -85,7 +93,7 @@ impl Manifest {
         for entry in block.entries() {
             if let Some(Standing { presence, is_filtered, fingerprint }) = entry.after {
                 let slot = self.slot(Key::digest_of(entry.key));
-                *slot = Slot { presence, is_filtered, fingerprint, ..*slot };
+                (slot.fingerprint, slot.flags) = (fingerprint, (presence as u8) << 3 | u8::from(is_filtered) << 2);
             }
         }
     }
@@ -123,9 +131,9 @@ impl Manifest {
     pub fn take_unseen<'b>(&mut self, block: &'b Block) -> impl Iterator<Item = (&'b str, u128, Standing)> {
         block.entries().filter(|entry| entry.after.is_some()).filter_map(|entry| {
             let slot = self.slot(Key::digest_of(entry.key));
-            let is_wanted = slot.sighting == Sighting::Unseen && !slot.standing().is_void();
+            let is_wanted = slot.sighting() == Sighting::Unseen && !slot.standing().is_void();
             is_wanted.then(|| {
-                slot.sighting = Sighting::Settled;
+                slot.note(Sighting::Settled);
                 (entry.key, slot.digest(), slot.standing())
             })
         })
@@ -153,7 +161,7 @@ mod tests {
         ];
         let mut manifest = Manifest::default();
         blocks.iter().for_each(|block| manifest.absorb(block));
-        manifest.slot(Key::digest_of("a")).sighting = Sighting::Same;
+        manifest.slot(Key::digest_of("a")).note(Sighting::Same);
         let mut unseen = Vec::new();
         for block in &blocks {
             unseen.extend(manifest.take_unseen(block).map(|(key, _, standing)| (key, standing.fingerprint)));

@@ -1,5 +1,6 @@
 //! A record's identity.
 
+use std::borrow::Borrow;
 use std::fmt::{self, Write};
 use std::str::FromStr;
 
@@ -17,18 +18,26 @@ impl Key {
 
     /// The key made of these values.
     pub fn of<'v>(values: impl IntoIterator<Item = &'v Value<'v>>) -> Self {
-        let mut text = String::new();
+        let mut key = Self::default();
+        key.set(values);
+        key
+    }
+
+    /// Becomes the key made of these values, in the memory that it has.
+    #[inline]
+    pub fn set<'v>(&mut self, values: impl IntoIterator<Item = impl Borrow<Value<'v>>>) {
+        let text = &mut self.0;
+        text.clear();
         for (index, value) in values.into_iter().enumerate() {
             if index > 0 {
                 text.push('\0');
             }
-            match value {
+            match value.borrow() {
                 Value::Text(part) => text.push_str(part),
                 Value::Decimal(digits) => text.push_str(trim_decimal(digits)),
                 other => write!(text, "{other}").expect("a String takes any text"),
             }
         }
-        Self(text)
     }
 
     /// Takes back what [`Key::encoded`] gave.

@@ -47,7 +47,7 @@ pub fn read(window: &mut Window, output: &mut Output) -> Result<()> {
         let helping = scope.spawn(move || {
             let send = |piece| sender.send(piece).map_err(|_| interrupted());
             let mut sink = |batch| send(Piece::Parsed(batch));
-            let mut own = Output::ungrouped(fields, &mut sink);
+            let (root, mut own) = (&Node::record(&fields), Output::ungrouped(fields, &mut sink));
             own.start_file(file);
             split(window, |block| {
                 if backlog.load(Relaxed) < BACKLOG {

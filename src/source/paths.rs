@@ -1,5 +1,6 @@
 //! The spec's paths as a tree, which JSON and XML are walked against.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use super::values::Target;
@@ -19,6 +20,10 @@ pub struct Node {
     /// The lists whose elements are here, each as its scope and the paths from an element.
     pub lists: Vec<(usize, Node)>,
     pub children: Vec<(String, Node)>,
+    /// The child that was found last, and the sibling that was found after this node. Records mostly
+    /// keep the order of their fields, so that is tried first.
+    last: Cell<usize>,
+    follower: Cell<usize>,
 }
 
 impl Node {
@@ -68,7 +73,12 @@ impl Node {
         // The length and the last byte rule out most names without a call to compare them.
         let is_it =
             |step: &str| step.len() == name.len() && step.as_bytes().last() == name.as_bytes().last() && step == name;
-        self.children.iter().find(|(step, _)| is_it(step)).map(|(_, child)| child)
+        let follower = &self.children.get(self.last.get())?.1.follower;
+        if self.children[follower.get()].0 != name {
+            follower.set(self.children.iter().position(|(step, _)| is_it(step))?);
+        }
+        self.last.set(follower.get());
+        Some(&self.children[follower.get()].1)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::layout::{Layout, Target, list};
 use super::merge::Merge;
-use super::staging::{OP, RECORD, Staging};
+use super::staging::{RECORD, Staging};
 use crate::db::{Database, Mode, Tx};
 use crate::error::{Error, Result};
 use crate::spec::TableName;
@@ -62,8 +62,8 @@ impl Staging<'_> {
                 return Err(Error::service(format!("table {} was made by someone else meanwhile", target.name)));
             }
             if target.is_staged_whole() {
-                let statement = format!("ALTER TABLE {} DROP COLUMN {RECORD}, DROP COLUMN {OP}", table.quoted());
-                tx.execute(&statement, &[]).await?;
+                tx.execute(&format!("ALTER TABLE {} DROP COLUMN {RECORD}", table.quoted()), &[]).await?;
+                tx.allow_vacuum(table, true).await?;
             }
             let key = target.has_primary_key().then(|| format!("{}_key", table.name));
             tx.rename_into_place(table, key.as_deref(), &target.name).await?;

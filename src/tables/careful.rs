@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::diff::Op;
 use super::merge::{Merge, Statement};
-use super::staging::{RECORD, Staging, has_op, is_record};
+use super::staging::{RECORD, Staging, is_record};
 use crate::db::Tx;
 use crate::error::{Kind, Result};
 use crate::model::Problem;
@@ -63,10 +63,10 @@ impl Staging<'_> {
     ) -> Result<bool> {
         self.find_moves(tx, barred).await?;
         let merge = Merge::plan(tx, self, self.layout.dialect.triggers_need_staged_ids()).await?;
-        let deleted = self.records(tx, 1, &has_op("s", &[Op::Delete])).await?;
+        let deleted = self.records(tx, 1, &self.has_op("s", &[Op::Delete])).await?;
         let mut others = self.records(tx, usize::MAX, "1 = 1").await?;
         others.retain(|number| deleted.binary_search(number).is_err() && !refused.contains_key(number));
-        let updated = self.records(tx, usize::MAX, &has_op("s", &[Op::Update, Op::Return])).await?;
+        let updated = self.records(tx, usize::MAX, &self.has_op("s", &[Op::Update, Op::Return])).await?;
 
         let mut trial = Trial { merge: &merge, refused, limit };
         tx.execute("SAVEPOINT records", &[]).await?;
@@ -76,7 +76,7 @@ impl Staging<'_> {
         trial.sift(tx, &others).await?;
         trial.settle(tx, &updated).await?;
         if merge.has_moves {
-            let mut movers = self.records(tx, usize::MAX, &has_op("s", &[Op::Move, Op::Release])).await?;
+            let mut movers = self.records(tx, usize::MAX, &self.has_op("s", &[Op::Move, Op::Release])).await?;
             movers.retain(|number| trial.refused.contains_key(number) && !barred.contains(number));
             if !movers.is_empty() && !trial.is_hopeless() {
                 barred.extend(movers);

@@ -2,7 +2,7 @@
 
 use super::diff::Op;
 use super::layout::{Field, Lookup, Target, list};
-use super::staging::{OP, RECORD, Staging, has_op, parent_key_name, pending_name};
+use super::staging::{OP, RECORD, Staging, parent_key_name, pending_name};
 use crate::db::{Dialect, Domain, Join, Tx};
 use crate::error::Result;
 use crate::model::{Type, Value};
@@ -119,7 +119,7 @@ impl<'a> Merge<'a> {
             };
             let set: Vec<_> = target.unique.iter().filter_map(|&column| passing(&target.own[column])).collect();
             let (name, source) = (target.name.quoted(), self.staging.tables[table].quoted());
-            let chosen = format!("{} AND {RECORDS}", has_op("s", &[Op::Update, Op::Return]));
+            let chosen = format!("{} AND {RECORDS}", self.staging.has_op("s", &[Op::Update, Op::Return]));
             let join = Join { table: &name, source: &source, on: &self.matching(&target.identity()), chosen: &chosen };
             (!set.is_empty()).then(|| Statement { table, sql: self.dialect.update(&join, &set) })
         };
@@ -132,7 +132,7 @@ impl<'a> Merge<'a> {
             // Rows that come in key order fill an index half again as fast.
             return Some(format!("{} ORDER BY {}", self.insert(index, &table), self.order(target).join(", ")));
         }
-        let (chosen, values) = (format!("{} AND {RECORDS}", has_op("s", &[op])), self.values(target));
+        let (chosen, values) = (format!("{} AND {RECORDS}", self.staging.has_op("s", &[op])), self.values(target));
         let matched: Vec<&Field> = match op {
             Op::Clear => target.link.iter().collect(),
             Op::Move => self.movable_key(target),
@@ -161,7 +161,8 @@ impl<'a> Merge<'a> {
         let (target, source) = (self.staging.layout.target(index), self.staging.tables[index].quoted());
         let stamps = target.stamps.iter().map(|stamp| (stamp.quoted(), self.now.clone()));
         let (columns, values): (Vec<_>, Vec<_>) = self.values(target).into_iter().chain(stamps).unzip();
-        let (columns, values, chosen) = (columns.join(", "), values.join(", "), has_op("s", &[Op::Insert]));
+        let (columns, values, chosen) =
+            (columns.join(", "), values.join(", "), self.staging.has_op("s", &[Op::Insert]));
         format!("INSERT INTO {into} ({columns}) SELECT {values} FROM {source} AS s WHERE {chosen} AND {RECORDS}")
     }
 
@@ -206,7 +207,7 @@ impl<'a> Merge<'a> {
         let ids = self.ids(self.staging.layout.target(table));
         let set: Vec<_> =
             ids.iter().map(|(column, query)| format!("{column} = COALESCE(s.{column}, ({query}))")).collect();
-        let (source, writes) = (self.staging.tables[table].quoted(), has_op("s", &WRITES));
+        let (source, writes) = (self.staging.tables[table].quoted(), self.staging.has_op("s", &WRITES));
         (self.stages_ids && !set.is_empty())
             .then(|| format!("UPDATE {source} AS s SET {} WHERE {writes} AND {RECORDS}", set.join(", ")))
     }
@@ -230,7 +231,7 @@ impl<'a> Merge<'a> {
             lookup.table.quoted(),
             list([&lookup.by].into_iter().chain(&lookup.stamps)),
             self.pending(lookup),
-            has_op("s", &WRITES),
+            self.staging.has_op("s", &WRITES),
             self.looked_up(lookup),
         )
     }

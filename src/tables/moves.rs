@@ -2,7 +2,7 @@
 
 use super::diff::Op;
 use super::layout::{Field, Target, list};
-use super::staging::{OP, RECORD, Staging, has_op, is_record};
+use super::staging::{OP, RECORD, Staging, is_record};
 use crate::db::{Join, Tx};
 use crate::error::Result;
 use crate::model::Value;
@@ -25,7 +25,8 @@ impl Staging<'_> {
     fn moves(&self, target: &Target, table: &str, barred: &[u32]) -> Vec<String> {
         let (layout, dialect, key) = (self.layout, self.layout.dialect, list(target.key_fields()));
         let on: Vec<_> = target.key_fields().map(|field| (field.quoted(), format!("s.{}", field.quoted()))).collect();
-        let free = |alias: &str, ops: &[Op]| format!("{} AND NOT ({})", has_op(alias, ops), is_record(alias, barred));
+        let free =
+            |alias: &str, ops: &[Op]| format!("{} AND NOT ({})", self.has_op(alias, ops), is_record(alias, barred));
         let keys_of = |ops: &[Op]| {
             format!(
                 "(SELECT {key}, MIN({RECORD}) AS {RECORD} FROM {table} AS s WHERE {} GROUP BY {key})",
@@ -54,9 +55,9 @@ impl Staging<'_> {
             }
         }
         // The first record that claims a child gets it; the unique index refuses the others.
-        let later = format!("{} AND t.{RECORD} > s.{RECORD}", has_op("t", &[Op::Move]));
+        let later = format!("{} AND t.{RECORD} > s.{RECORD}", self.has_op("t", &[Op::Move]));
         statements.push(turn(&later, &keys_of(&[Op::Move]), Op::Insert));
-        statements.push(turn(&has_op("t", &LEAVES), &keys_of(&[Op::Move]), Op::Release));
+        statements.push(turn(&self.has_op("t", &LEAVES), &keys_of(&[Op::Move]), Op::Release));
         statements
     }
 }

@@ -11,7 +11,7 @@ use crate::spec::{Spec, TableName};
 
 /// The place in the delivery of the record that a staged row comes from.
 pub(super) const RECORD: &str = "_feedmill_record";
-/// The staged row's [`Op`].
+/// The staged row's [`Op`]. A first load only inserts, and does without it.
 pub(super) const OP: &str = "_feedmill_op";
 
 /// One reading of the feed. Its chunks and staging tables carry its token, so that what an
@@ -78,9 +78,10 @@ impl<'a> Staging<'a> {
                 Some(planned) if self.attempt.is_adoptable && target.is_staged_whole() => planned.clone(),
                 _ => self.columns(target).into_iter().map(typed).collect(),
             };
-            parts.extend([RECORD, OP].map(|name| format!("{name} {}", dialect.sql_type(Type::Integer))));
+            parts.extend(self.own_columns().iter().map(|name| format!("{name} {}", dialect.sql_type(Type::Integer))));
             parts.extend(dialect.row_id());
             tx.execute(&dialect.create_table(&table.quoted(), &parts, !self.attempt.is_adoptable), &[]).await?;
+            tx.allow_vacuum(table, false).await?;
             if target.can_move && !self.attempt.is_first {
                 tx.create_index(table, "key", &list(target.key_fields()), false).await?;
             }
@@ -91,10 +92,12 @@ impl<'a> Staging<'a> {
     /// Empty buffers for one chunk's changes.
     pub fn rows(&self) -> StagedRows<'a> {
         let bulk = |(target, table): (&Target, &TableName)| {
-            let names = self.columns(target).into_iter().map(|(name, ..)| name).chain([RECORD.into(), OP.into()]);
+            let names = self.columns(target).into_iter().map(|(name, ..)| name);
+            let names = names.chain(self.own_columns().iter().map(ToString::to_string));
             Bulk::new(self.layout.dialect, &table.quoted(), &names.collect::<Vec<_>>())
         };
-        StagedRows { layout: self.layout, tables: self.layout.targets().zip(&self.tables).map(bulk).collect() }
+        let tables = self.layout.targets().zip(&self.tables).map(bulk).collect();
+        StagedRows { layout: self.layout, own_columns: self.own_columns().len(), tables }
     }
 
     /// Per table, how many rows are staged.
@@ -114,7 +117,18 @@ impl<'a> Staging<'a> {
         Ok(())
     }
 
-    /// The staged columns, in the order in which [`StagedRows::push`] fills them, each with the
+    /// A condition that the staged row `alias` has one of these operations.
+    pub(super) fn has_op(&self, alias: &str, ops: &[Op]) -> String {
+        let op = if self.attempt.is_first { (Op::Insert as u8).to_string() } else { format!("{alias}.{OP}") };
+        format!("{op} IN ({})", ops.iter().map(|op| (*op as u8).to_string()).collect::<Vec<_>>().join(", "))
+    }
+
+    /// The columns that end each staged row.
+    fn own_columns(&self) -> &'static [&'static str] {
+        if self.attempt.is_first { &[RECORD] } else { &[RECORD, OP] }
+    }
+
+    /// The other staged columns, in the order in which [`StagedRows::push`] fills them, each with the
     /// column whose values it holds and whether it is compared with that.
     fn columns<'t>(&'t self, target: &'t Target) -> Vec<(String, &'t Field, bool)> {
         let own =
@@ -132,6 +146,7 @@ impl<'a> Staging<'a> {
 /// One chunk's changes, encoded for staging.
 pub struct StagedRows<'a> {
     layout: &'a Layout,
+    own_columns: usize,
     tables: Vec<Bulk>,
 }
 
@@ -148,13 +163,14 @@ impl StagedRows<'_> {
         };
         let position = target.position.as_ref().map(|_| change.position.map_or(Value::Null, Value::Integer));
         let tail = [i64::from(number).into(), (change.op as i64).into()];
+        let tail = &tail[..self.own_columns];
         let head = link.iter().chain(&position);
         if change.op.writes_values() {
-            self.tables[change.table].push(head.chain(change.row).chain(parent_key).chain(&tail));
+            self.tables[change.table].push(head.chain(change.row).chain(parent_key).chain(tail));
         } else {
             let only_key = |column| change.row.get(column).filter(|_| target.key.contains(&column)).unwrap_or(NULL);
             let row = (0..target.own.len() + target.creating().count()).map(only_key);
-            self.tables[change.table].push(head.chain(row).chain(parent_key).chain(&tail));
+            self.tables[change.table].push(head.chain(row).chain(parent_key).chain(tail));
         }
     }
 
@@ -166,11 +182,6 @@ impl StagedRows<'_> {
         }
         Ok(counts)
     }
-}
-
-/// A condition that the staged row `alias` has one of these operations.
-pub(super) fn has_op(alias: &str, ops: &[Op]) -> String {
-    format!("{alias}.{OP} IN ({})", ops.iter().map(|op| (*op as u8).to_string()).collect::<Vec<_>>().join(", "))
 }
 
 /// A condition that the staged row `alias` comes from one of these records. The range leads a

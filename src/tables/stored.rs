@@ -51,12 +51,11 @@ impl Layout {
 
         let parent = &self.parent;
         let key: Vec<&Field> = parent.key_fields().collect();
-        for row in by_key.fetch(tx, parent, &key, parent.own.iter().chain(&self.extras)).await? {
-            for place in by_key.places(&row, &key) {
-                found[place].row = Some(values(&row, key.len(), &parent.own));
-                found[place].extras = values(&row, key.len() + parent.own.len(), &self.extras);
-            }
-        }
+        let keep = |place: usize, row: &Fetched| {
+            found[place].row = Some(values(row, key.len(), &parent.own));
+            found[place].extras = values(row, key.len() + parent.own.len(), &self.extras);
+        };
+        by_key.fetch(tx, parent, &key, parent.own.iter().chain(&self.extras), keep).await?;
 
         for (index, child) in self.children.iter().enumerate() {
             let id = |stored: &Stored| {
@@ -68,16 +67,15 @@ impl Layout {
             let link: Vec<&Field> = child.link.iter().collect();
             let columns = child.own.iter().chain(child.marks.iter().map(|(mark, _)| mark)).chain(&child.position);
             let marks_at = link.len() + child.own.len();
-            for row in wanted.fetch(tx, child, &link, columns).await? {
+            let keep = |place: usize, row: &Fetched| {
                 let holds = |(at, (mark, value)): (usize, &(Field, Value<'_>))| row.value(at, mark.kind) == *value;
-                for place in wanted.places(&row, &link) {
-                    found[place].children[index].push(StoredChild {
-                        position: child.position.as_ref().and_then(|_| row.integer(marks_at + child.marks.len())),
-                        row: values(&row, link.len(), &child.own),
-                        is_marked: !child.marks.is_empty() && (marks_at..).zip(&child.marks).all(holds),
-                    });
-                }
-            }
+                found[place].children[index].push(StoredChild {
+                    position: child.position.as_ref().and_then(|_| row.integer(marks_at + child.marks.len())),
+                    row: values(row, link.len(), &child.own),
+                    is_marked: !child.marks.is_empty() && (marks_at..).zip(&child.marks).all(holds),
+                });
+            };
+            wanted.fetch(tx, child, &link, columns, keep).await?;
             for rows in found.iter_mut().map(|stored| &mut stored.children[index]) {
                 match child.position {
                     Some(_) => rows.sort_by_key(|row| row.position),
@@ -154,30 +152,33 @@ impl<'a> Wanted<'a> {
         Self { rows: rows.iter().flatten().collect(), first, again }
     }
 
-    /// Selects the columns `by`, then `others`.
+    /// Selects the columns `by`, then `others`, and gives each row to the places that asked for
+    /// exactly it. A collation may also have matched others.
     async fn fetch<'f>(
         &self,
         tx: &mut Tx<'_>,
         target: &Target,
         by: &[&'f Field],
         others: impl Iterator<Item = &'f Field>,
-    ) -> Result<Vec<Fetched>> {
+        mut keep: impl FnMut(usize, &Fetched),
+    ) -> Result<()> {
         if target.is_missing() || self.rows.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let dialect = tx.dialect();
         let selected: Vec<String> = by.iter().copied().chain(others).map(|field| field.select(dialect, "t")).collect();
-        let by: Vec<_> =
+        let typed: Vec<_> =
             by.iter().map(|field| (format!("t.{}", field.quoted()), field.column.declared.as_str())).collect();
-        let condition = dialect.is_one_of(&by, self.rows.iter().map(|row| row.iter().collect()));
-        tx.fetch(&format!("SELECT {} FROM {} AS t WHERE {condition}", selected.join(", "), target.name.quoted()), &[])
-            .await
-    }
-
-    /// The places that asked for exactly this row. A collation may also have matched others.
-    fn places(&self, row: &Fetched, by: &[&Field]) -> impl Iterator<Item = usize> {
-        let key: Row<'_> = by.iter().enumerate().map(|(at, field)| row.value(at, field.kind)).collect();
-        std::iter::successors(self.first.get(&Key::of(&key)).copied(), |&place| self.again[place])
+        let condition = dialect.is_one_of(&typed, self.rows.iter().map(|row| row.iter().collect()));
+        let query = format!("SELECT {} FROM {} AS t WHERE {condition}", selected.join(", "), target.name.quoted());
+        let mut key = Key::default();
+        tx.each(&query, |row| {
+            key.set(by.iter().enumerate().map(|(at, field)| row.value(at, field.kind)));
+            for place in std::iter::successors(self.first.get(&key).copied(), |&place| self.again[place]) {
+                keep(place, row);
+            }
+        })
+        .await
     }
 }
 
