@@ -106,6 +106,15 @@ pub fn load(rig: &Rig, url: &str, route: Route) -> f64 {
     seconds(|| rig.runtime.block_on(loading).unwrap())
 }
 
+/// Changes every parent row on PostgreSQL, from a table that holds the new rows already.
+pub fn update(rig: &Rig, url: &str) -> f64 {
+    rig.execute(url, "CREATE UNLOGGED TABLE ready AS SELECT * FROM products");
+    rig.settle(url);
+    let update = "SET LOCAL work_mem = '128MB'; UPDATE products AS t SET price = s.price + 1, stock = s.stock + 1 \
+                  FROM ready AS s WHERE t.sku = s.sku";
+    seconds(|| rig.execute(url, update))
+}
+
 /// The same rows by MySQL's `LOAD DATA`, which feedmill's driver lacks.
 pub fn load_data(rig: &Rig, url: &str) -> f64 {
     let spec = Spec::load(&rig.path("feed.yaml"), None).unwrap();

@@ -157,7 +157,13 @@ pub fn features(rig: &Rig) {
     rig.spec("url: next.csv", &plain());
     report("Shuffled, 1% changed", rig.run(&database), floor);
     rig.write("next.csv", rig.delivery(|_| 2));
-    report("Every record changed", rig.run(&database), floor);
+    let changed = rig.run(&database);
+    report("Every record changed", changed, floor);
+    report(
+        "The same, beside one `UPDATE` from ready rows",
+        changed,
+        floors::update(rig, &first_load(rig, "POSTGRES").0),
+    );
 
     rig.spec(CSV, &format!("{COLUMNS}{EXPRESSIONS}{CHILDREN}"));
     report("First: CEL", first_load(rig, "POSTGRES").1, floor);
@@ -241,14 +247,14 @@ pub fn mirror(rig: &Rig) {
     report(&format!("`mirror`, {files} files"), timing, floor);
 }
 
-/// Four tasks beside one, each held to a quarter of a core, on a spec that is heavy in CEL and cleaning.
+/// Four tasks beside one, each held to a quarter of a core, on a spec that is heavy in CEL and cleaning:
+/// first with text that is clean already, and then with HTML.
 pub fn quota(rig: &Rig) {
     let heavy = |index| {
         format!(
             "  text{index}: {{ expr: 'description + brand + \"{index}\"', clean: [strip_html, nfkc, lower, squish], extract: '\\w+ \\w+\\d$' }}\n"
         )
     };
-    rig.write("next.csv", rig.delivery(|_| 0).step_by(4));
     rig.spec("url: next.csv", &format!("{COLUMNS}{}{EXPRESSIONS}{CHILDREN}", (0..6).map(heavy).collect::<String>()));
     let version_1 = std::path::Path::new("/sys/fs/cgroup/cpu");
     let (root, limit) =
@@ -260,7 +266,7 @@ pub fn quota(rig: &Rig) {
             return println!("| Tasks on a quarter of a core: not run, since {} gave: {error} |", group.display());
         }
     }
-    let [one, four] = [1, 4].map(|count: usize| {
+    let time = |count: usize| {
         let binary = rig.feedmill(&rig.database("POSTGRES"), "run");
         let task = |index: usize| {
             let mut task = Command::new("/bin/sh");
@@ -278,7 +284,21 @@ pub fn quota(rig: &Rig) {
             task
         };
         rig.time_together(&mut (0..count).map(task).collect::<Vec<_>>())
-    });
+    };
+    for (name, sentence_end) in
+        [("plain text", ", "), ("HTML", ",</b>\u{3000}<I>Größe ＸＬ &amp; more</I></p>\n<p><b>")]
+    {
+        let describe = |mut record: feed::Record| {
+            record[2] = record[2].replace(", ", sentence_end);
+            record
+        };
+        rig.write("next.csv", rig.delivery(|_| 0).step_by(4).map(describe));
+        let (one, four) = (time(1), time(4));
+        report(
+            &format!("4 tasks beside 1, a quarter of a core each, a quarter of the records, {name}"),
+            four,
+            one.seconds,
+        );
+    }
     groups.iter().for_each(|group| fs::remove_dir(group).unwrap());
-    report("4 tasks beside 1, a quarter of a core each, a quarter of the records", four, one.seconds);
 }

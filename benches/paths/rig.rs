@@ -92,11 +92,16 @@ impl Rig {
             .unwrap();
     }
 
-    /// The command, for a database that has done what it does between two deliveries.
-    pub fn feedmill(&self, database: &str, arguments: &str) -> Command {
+    /// Has a database do what it does between two deliveries.
+    pub fn settle(&self, database: &str) {
         if database.starts_with("postgres") {
             self.administer(database, &["VACUUM ANALYZE", "CHECKPOINT"]);
         }
+    }
+
+    /// The command, for a settled database.
+    pub fn feedmill(&self, database: &str, arguments: &str) -> Command {
+        self.settle(database);
         let binary = std::env::var("FEEDMILL_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_feedmill").into());
         let mut command = Command::new(binary);
         command.args(arguments.split(' ')).current_dir(self.folder.path()).env_clear().env("DATABASE_URL", database);

@@ -10,6 +10,7 @@ use crate::spec::TableName;
 
 /// An index of MySQL holds 768 characters.
 const MYSQL_INDEXED_CHARS: usize = 760;
+const ONE_PROCESS: &str = "SET LOCAL max_parallel_workers_per_gather = 0";
 const JOIN_BY_INDEX: &str = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
 
 /// The rows of a table `t` that match chosen rows of a source `s`.
@@ -278,9 +279,13 @@ impl Tx<'_> {
     /// Makes this transaction find rows by their indexes. Fresh tables have no statistics, and
     /// without them PostgreSQL reads a whole table to find a few thousand rows.
     pub async fn prefer_indexes(&mut self) -> Result<()> {
-        let scans = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; \
-                     SET LOCAL max_parallel_workers_per_gather = 0";
-        self.on_postgres(&format!("{scans}; {JOIN_BY_INDEX}")).await
+        let scans = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off";
+        self.on_postgres(&format!("{scans}; {ONE_PROCESS}; {JOIN_BY_INDEX}")).await
+    }
+
+    /// Keeps this transaction's queries to one of the server's cores, which costs less in all.
+    pub async fn use_one_process(&mut self) -> Result<()> {
+        self.on_postgres(ONE_PROCESS).await
     }
 
     /// Makes this transaction's joins cost what their driving rows need, however large the other table is.

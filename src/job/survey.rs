@@ -30,6 +30,7 @@ impl Survey {
         let (layout, schema_changes) = inspect(&mut tx, job.spec).await?;
 
         let counting = async {
+            tx.use_one_process().await?;
             let found = (layout.count_rows(&mut tx).await?, layout.filled_children(&mut tx).await?);
             tx.commit().await.map(|()| found)
         };

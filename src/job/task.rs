@@ -170,11 +170,14 @@ impl<'a> Task<'a> {
                 }
                 Look::Nothing => {}
             }
+            // The reader and the publisher are told of all urgent work, as is a task that is alone.
+            let leads = busy.iter().any(|(kind, _)| matches!(kind, UnitKind::Read | UnitKind::Publish));
+            let pause = if leads || self.config.task_count == 1 { PAUSES.1 } else { idle_since.elapsed() / 16 };
             tokio::select! {
                 Ok(errand) = self.errands.1.recv() => return Ok(Some(Work::Errand(errand))),
                 () = self.unit_ended.notified() => {}
                 () = self.halt.cancelled() => {}
-                () = tokio::time::sleep((idle_since.elapsed() / 16).clamp(PAUSES.0, PAUSES.1)) => {}
+                () = tokio::time::sleep(pause.clamp(PAUSES.0, PAUSES.1)) => {}
             }
         }
     }

@@ -90,11 +90,12 @@ impl Manifest {
 
     /// Lays the next stored block over the earlier ones.
     pub fn absorb(&mut self, block: &Block) {
-        for entry in block.entries() {
-            if let Some(Standing { presence, is_filtered, fingerprint }) = entry.after {
-                let slot = self.slot(Key::digest_of(entry.key));
-                (slot.fingerprint, slot.flags) = (fingerprint, (presence as u8) << 3 | u8::from(is_filtered) << 2);
-            }
+        // In a loop of their own, the lookups' cache misses overlap.
+        let known: Vec<_> =
+            block.entries().filter_map(|entry| Some((Key::digest_of(entry.key), entry.after?))).collect();
+        for (digest, Standing { presence, is_filtered, fingerprint }) in known {
+            let slot = self.slot(digest);
+            (slot.fingerprint, slot.flags) = (fingerprint, (presence as u8) << 3 | u8::from(is_filtered) << 2);
         }
     }
 

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, nearest};
 use crate::model::{Batch, Flaw};
 use crate::spec::{Fields, Source};
 
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 512 << 10;
 
 /// Numbers records and fills batches.
 #[derive(Default)]
