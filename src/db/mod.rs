@@ -144,7 +144,7 @@ impl Database {
         std::mem::take(&mut *self.pool()).severed.cancel();
     }
 
-    /// Does `work`, a large transaction, while PostgreSQL's log writer is kept awake. That process
+    /// Does `work`, which has a large transaction, while PostgreSQL's log writer is kept awake. That process
     /// sleeps until something commits, and on a quiet server leaves the writing to the transaction.
     pub async fn with_log_writer<T>(&self, work: impl Future<Output = T>) -> T {
         let waking = async {

@@ -190,7 +190,7 @@ impl Publish<'_> {
         let limit =
             task.spec.guards.max_rejected.of(self.tally.counts.read) + self.tally.counts.deleted + SPARE_REFUSALS;
         let refusals = match carefully {
-            false => task.database.with_log_writer(staging.apply(&mut tx)).await.map(|()| Vec::new())?,
+            false => staging.apply(&mut tx).await.map(|()| Vec::new())?,
             true => staging.apply_carefully(&mut tx, limit).await?,
         };
         self.commit(tx, layout, &refusals).await

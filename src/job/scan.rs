@@ -63,7 +63,7 @@ pub async fn scan(
         && job.options.shard.is_none()
         && last.is_some_and(|last| last.settled_under == Some(survey.conditions(job.spec)));
 
-    let ((batches, received), (ended, outcome)) = (async_channel::bounded(6), oneshot::channel());
+    let ((batches, received), (ended, outcome)) = (async_channel::bounded(8), oneshot::channel());
     let (source, fields, previous) =
         (job.spec.source.clone(), job.spec.fields.clone(), last.map(|last| last.facts.clone()));
     let (runtime, progress, span) = (job.runtime.clone(), job.progress.source.clone(), tracing::Span::current());

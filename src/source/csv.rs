@@ -142,7 +142,7 @@ impl Layout {
                 let field = row.get(column).unwrap_or_default();
                 batch.cell(kind, if self.is_spaced { field.strip_prefix(b" ").unwrap_or(field) } else { field });
             }
-            values.write(1, batch);
+            values.write(1, row.as_slice(), batch);
         })
     }
 }

@@ -140,7 +140,7 @@ impl Grouper {
         let Some(line) = self.line.take() else { return Ok(()) };
         let flaw = broken.as_ref().map(|Broken { reason, excerpt, lines, .. }| Flaw { reason, excerpt, lines: *lines });
         let line = broken.as_ref().map_or(line, |broken| broken.line);
-        self.packer.push(line, flaw, |batch| self.values.write(0, batch)).map_or(Ok(()), sink)
+        self.packer.push(line, flaw, |batch| self.values.write(0, b"", batch)).map_or(Ok(()), sink)
     }
 
     pub fn end_file(&mut self, sink: Sink) -> Result<()> {

@@ -97,9 +97,11 @@ impl Walk<'_, '_, '_> {
             let value: serde_json::Value = self.scalar()?;
             self.output.values.start_record();
             let excerpt = excerpt(value.to_string().as_bytes());
-            return self
-                .output
-                .push(line, Some(Flaw { reason: "expected a JSON object", excerpt: &excerpt, lines: 1 }));
+            return self.output.push(
+                "",
+                line,
+                Some(Flaw { reason: "expected a JSON object", excerpt: &excerpt, lines: 1 }),
+            );
         }
         loop {
             let data = self.window.data();
@@ -114,7 +116,7 @@ impl Walk<'_, '_, '_> {
                     Err(error) => return Err(self.invalid(next, &error)),
                 };
                 lines.pass(&data[done..next]);
-                self.output.push(lines.current, None)?;
+                self.output.push(text, lines.current, None)?;
                 done = next + length;
                 lines.pass(&data[next..done]);
                 let Some(rest) = text[done..].trim_ascii_start().strip_prefix(',') else { break };

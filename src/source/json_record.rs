@@ -65,7 +65,7 @@ impl<'a> Extractor<'a> {
             match value.as_bytes() {
                 b"null" => self.values.set(target, CellKind::Text, b""),
                 [b'"', ..] => Text(self.values, target).deserialize(&mut serde_json::Deserializer::from_str(value))?,
-                json => self.values.set(target, CellKind::Json, json),
+                json => self.values.lend(target, CellKind::Json, json),
             }
         }
         node.lists.iter().try_for_each(|(scope, paths)| self.list(value, *scope, paths))
@@ -171,11 +171,17 @@ impl<'de> DeserializeSeed<'de> for Text<'_> {
     }
 }
 
-impl Visitor<'_> for Text<'_> {
+impl<'de> Visitor<'de> for Text<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a string")
+    }
+
+    #[inline]
+    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<(), E> {
+        self.0.lend(self.1, CellKind::Text, bytes);
+        Ok(())
     }
 
     #[inline]

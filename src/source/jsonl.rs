@@ -119,7 +119,7 @@ fn parse(file: &str, line: &Line, text: &str, root: &Node, output: &mut Output) 
             return Err(error.advise("Ask the vendor for a whole file."));
         }
         _ if !line.is_utf8 => ("the text is not valid in its encoding; set source.encoding".to_owned(), true),
-        Ok(true) => return output.push(line.number, None),
+        Ok(true) => return output.push(text, line.number, None),
         Ok(false) => ("invalid JSON: more follows the record on its line".to_owned(), true),
         // The members before the fault are sound, unless the last is a number that was cut short.
         Err(error) => (cause(&error), text.ends_with(|last: char| last.is_ascii_digit()) || starts_anew(text)),
@@ -127,7 +127,7 @@ fn parse(file: &str, line: &Line, text: &str, root: &Node, output: &mut Output) 
     if is_doubtful {
         output.values.doubt();
     }
-    output.push(line.number, Some(Flaw { reason: &reason, excerpt: &excerpt(text.as_bytes()), lines: 1 }))
+    output.push(text, line.number, Some(Flaw { reason: &reason, excerpt: &excerpt(text.as_bytes()), lines: 1 }))
 }
 
 /// Whether another record begins within this one, whose key would then go unseen.

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, nearest};
 use crate::model::{Batch, Flaw};
 use crate::spec::{Fields, Source};
 
-const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: usize = 256 << 10;
 
 /// Numbers records and fills batches.
 #[derive(Default)]
@@ -61,9 +61,9 @@ impl<'a> Output<'a> {
         name.clone_into(&mut self.packer.batch.file);
     }
 
-    /// Adds the record that is in `values`.
-    pub fn push(&mut self, line: u64, flaw: Option<Flaw>) -> Result<()> {
-        self.push_with(line, flaw, |values, batch| values.write(0, batch))
+    /// Adds the record that is in `values`, and in the `text` that it has borrowed from.
+    pub fn push(&mut self, text: &str, line: u64, flaw: Option<Flaw>) -> Result<()> {
+        self.push_with(line, flaw, |values, batch| values.write(0, text.as_bytes(), batch))
     }
 
     /// Adds a record whose body `fill` writes.

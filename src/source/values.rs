@@ -1,5 +1,7 @@
 //! The cells of the record being read, for formats that give them in any order.
 
+use std::ops::Range;
+
 use crate::model::{Batch, CellKind};
 use crate::spec::Fields;
 
@@ -19,6 +21,8 @@ pub struct Target {
 pub struct Slot {
     pub kind: CellKind,
     pub bytes: Vec<u8>,
+    /// Unless it is empty, the addresses of the record's text that stand in for `bytes`.
+    lent: Range<usize>,
     pub is_set: bool,
 }
 
@@ -68,7 +72,7 @@ impl Values {
         for slot in &mut scope.slots[end - width..end] {
             slot.bytes.clear();
             slot.bytes.shrink_to(KEPT_BYTES);
-            (slot.kind, slot.is_set) = (CellKind::Text, false);
+            (slot.kind, slot.lent, slot.is_set) = (CellKind::Text, 0..0, false);
         }
     }
 
@@ -85,7 +89,15 @@ impl Values {
         let slot = self.slot(target);
         slot.bytes.clear();
         slot.bytes.extend_from_slice(bytes);
-        (slot.kind, slot.is_set) = (kind, true);
+        (slot.kind, slot.lent, slot.is_set) = (kind, 0..0, true);
+    }
+
+    /// The same without a copy, for a part of the text that [`Values::write`] will be given.
+    #[inline]
+    pub fn lend(&mut self, target: Target, kind: CellKind, part: &[u8]) {
+        let (slot, start) = (self.slot(target), part.as_ptr().addr());
+        slot.bytes.clear();
+        (slot.kind, slot.lent, slot.is_set) = (kind, start..start + part.len(), true);
     }
 
     /// Adds what has been found in other records of the same fields.
@@ -103,13 +115,14 @@ impl Values {
     }
 
     /// Writes the scopes from `first` on into a record's body.
-    pub fn write(&self, first: usize, batch: &mut Batch) {
+    pub fn write(&self, first: usize, text: &[u8], batch: &mut Batch) {
         for (index, scope) in self.scopes.iter().enumerate().skip(first) {
             if index > 0 {
                 batch.count(scope.elements);
             }
             for slot in &scope.slots[..scope.elements * scope.matched.len()] {
-                batch.cell(slot.kind, &slot.bytes);
+                let lent = || &text[slot.lent.start - text.as_ptr().addr()..][..slot.lent.len()];
+                batch.cell(slot.kind, if slot.lent.is_empty() { &slot.bytes } else { lent() });
             }
         }
     }

@@ -127,9 +127,8 @@ impl Document<'_, '_> {
         if flaw.is_some() {
             record.output.values.doubt();
         }
-        record
-            .output
-            .push(window.lines.current, flaw.as_ref().map(|(reason, excerpt)| Flaw { reason, excerpt, lines: 1 }))
+        let flaw = flaw.as_ref().map(|(reason, excerpt)| Flaw { reason, excerpt, lines: 1 });
+        record.output.push("", window.lines.current, flaw)
     }
 }
 

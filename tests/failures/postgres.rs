@@ -57,6 +57,21 @@ fn a_publish_that_waits_on_a_lost_connection_is_repeated() {
 
 #[test]
 #[ignore]
+fn autovacuum_keeps_off_staging_until_that_becomes_the_tables() {
+    let bed = Bed::new(Engine::Postgres);
+    let (shop, records) = (Shop::new(&bed), products(0..20, 0));
+    let spared = || bed.db.count("pg_class WHERE reloptions::text LIKE '%autovacuum%'");
+    let mut task = shop.deliver(&records).frozen_at("review.after_commit");
+    let staged = bed.db.count("pg_tables WHERE tablename LIKE 'feedmill_stage%'");
+    assert!(staged > 0 && spared() == staged);
+    task.signal("CONT");
+    task.wait().succeeds();
+    assert_eq!(spared(), 0);
+    shop.assert_holds(&records);
+}
+
+#[test]
+#[ignore]
 fn thirty_two_tasks_stay_within_max_connections_on_a_private_default_server() {
     let server = PrivateServer::start(&["postgres"]);
     let bed = bed_on(&server);
