@@ -166,7 +166,7 @@ where
 
 /// Sixteen random hexadecimal digits, for claims and for names that must never recur.
 pub fn random_token() -> String {
-    // fastrand seeds itself from the clock, which two pods can share.
+    // A generator that is seeded from the clock could give two pods the same.
     let bytes = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new());
     format!("{:016x}", u64::from_le_bytes(bytes.expect("the system has a random source").expose()))
 }

@@ -1,4 +1,4 @@
-//! Numbers and durations as people read them.
+//! Numbers, durations and long text as people read them.
 
 use std::time::Duration;
 
@@ -22,6 +22,13 @@ pub fn duration(duration: Duration) -> String {
         seconds @ 3600..172_800 => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
         seconds => format!("{}d {}h", seconds / 86_400, seconds / 3600 % 24),
     }
+}
+
+/// The first `most` characters, and an ellipsis if there are more.
+pub fn shortened(mut chars: impl Iterator<Item = char>, most: usize) -> String {
+    let mut start: String = chars.by_ref().take(most).collect();
+    start.extend(chars.next().map(|_| '…'));
+    start
 }
 
 #[cfg(test)]

@@ -5,9 +5,9 @@
 
 pub mod error;
 
-pub mod model;
-
 pub mod human;
+
+pub mod model;
 
 pub mod retry;
 

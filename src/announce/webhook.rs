@@ -34,9 +34,8 @@ fn text(ending: &Ending) -> String {
 
 /// Slack obeys `<!channel>`; servers that copy its webhooks obey `@channel` and `[text](link)` too.
 fn as_text(line: &str) -> String {
-    let mut characters = line.chars().map(|character| if character.is_control() { ' ' } else { character });
-    let mut line: String = characters.by_ref().take(MOST_LINE_CHARS).collect();
-    line.extend(characters.next().map(|_| '…'));
+    let characters = line.chars().map(|character| if character.is_control() { ' ' } else { character });
+    let line = human::shortened(characters, MOST_LINE_CHARS);
     let escapes = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("@", "@\u{200b}"), ("](", "]\u{200b}(")];
     escapes.into_iter().fold(line, |line, (markup, escaped)| line.replace(markup, escaped))
 }

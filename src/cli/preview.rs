@@ -120,10 +120,10 @@ impl<'a> Preview<'a> {
         if !self.is_chosen(key.as_ref().ok()) {
             return;
         }
-        let entity = match (self.normalizer.keeps(record), &key) {
-            (Ok(false), _) => return self.filtered += 1,
+        let entity = match (self.normalizer.kept_entity(record).transpose(), &key) {
+            (None, _) => return self.filtered += 1,
             (_, Err(problem)) => Err(problem.clone()),
-            (kept, Ok(_)) => kept.and_then(|_| self.normalizer.entity(record)),
+            (Some(entity), Ok(_)) => entity,
         };
         match entity {
             Ok(entity) => {

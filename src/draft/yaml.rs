@@ -2,6 +2,8 @@
 
 use std::fmt::{Display, Write};
 
+use crate::human::shortened;
+
 /// Starts the comment on something that the sample cannot decide.
 pub const SETTLE: &str = "SETTLE:";
 /// Leaves room for a number within the 63 bytes that a name may have.
@@ -56,8 +58,7 @@ pub fn list(items: &[impl AsRef<str>]) -> String {
 
 /// A short piece of a value, safe inside a comment.
 pub fn example(value: &str) -> String {
-    let start: String = value.chars().take(24).map(|c| if is_unprintable(c) { ' ' } else { c }).collect();
-    format!("\"{start}{}\"", if value.chars().nth(24).is_some() { "…" } else { "" })
+    format!("\"{}\"", shortened(value.chars().map(|c| if is_unprintable(c) { ' ' } else { c }), 24))
 }
 
 /// Whether YAML or a terminal would take the character for something other than text.

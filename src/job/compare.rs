@@ -72,7 +72,7 @@ impl Comparer<'_> {
         let keys: Vec<Result<Key, Problem>> = chunk.batch.records().map(|record| self.key(&record)).collect();
         // Without lookups a record is normalized just before it is encoded, while it is in the cache.
         let early = chunk.batch.records().take_while(|_| layout.has_lookups());
-        let early: Vec<Normalized<'_>> = early.map(|record| self.normalize(&record)).collect();
+        let early: Vec<Normalized<'_>> = early.map(|record| self.normalizer.kept_entity(&record)).collect();
         let (mut known, mut stored, began) = (Known::default(), Vec::new(), Instant::now());
         if layout.has_lookups() || !self.attempt.is_first {
             let mut tx = self.job.database.begin(Mode::Read).await?;
@@ -88,7 +88,7 @@ impl Comparer<'_> {
         let mut compared = Compared { fetching: began.elapsed(), ..Compared::default() };
         let mut paths = Paths::new(self.job.spec, layout, !self.job.options.full, &self.failures);
         for ((record, key), &before) in chunk.batch.records().zip(&keys).zip(&chunk.before) {
-            let normalized = early.next().unwrap_or_else(|| self.normalize(&record));
+            let normalized = early.next().unwrap_or_else(|| self.normalizer.kept_entity(&record));
             let stored = key.as_ref().ok().and_then(|_| stored.next()).unwrap_or_default();
             let old_id = self.old_id(&stored);
             let mut entry = Entry {
@@ -163,10 +163,6 @@ impl Comparer<'_> {
             Some(flaw) if self.normalizer.key_is_doubtful(record) => Err(Problem::new("", flaw.excerpt, flaw.reason)),
             _ => self.normalizer.key(record).map(|key| self.layout.respell(key)),
         }
-    }
-
-    fn normalize<'r>(&'r self, record: &Record<'r>) -> Normalized<'r> {
-        self.normalizer.keeps(record)?.then(|| self.normalizer.entity(record)).transpose()
     }
 
     fn store(

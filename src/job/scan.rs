@@ -20,8 +20,8 @@ use crate::tables::Attempt;
 /// The workers' chunks together have at most this size, whatever `CHUNK_RECORDS` says. Larger chunks
 /// load faster, since each COPY costs PostgreSQL about 2 ms.
 const CHUNKS_BYTES: usize = 16 << 20;
-/// The same for a first load, whose workers hold no stored rows.
-const FIRST_CHUNKS_BYTES: usize = 24 << 20;
+/// The same while staging is the future tables: then COPY is most of the work, and no stored rows are held.
+const ADOPTED_CHUNKS_BYTES: usize = 24 << 20;
 /// A chunk that fills slowly leaves after so many records were read, so that loading overlaps reading.
 const CHUNK_SPAN: u64 = 150_000;
 /// Leaves numbers for as many vanished keys.
@@ -160,7 +160,8 @@ impl<'a> Scanner<'a> {
             last_number: 0,
             delivery: 0,
             hides_keys: false,
-            chunk_bytes: if survey.attempt.is_first { FIRST_CHUNKS_BYTES } else { CHUNKS_BYTES } / job.workers.max(4),
+            chunk_bytes: if survey.attempt.is_adoptable { ADOPTED_CHUNKS_BYTES } else { CHUNKS_BYTES }
+                / job.workers.max(4),
             open: Chunk::default(),
             open_since: 0,
             full: Vec::new(),

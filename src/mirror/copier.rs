@@ -21,6 +21,8 @@ const TRIES: (u32, u32) = (3, 8);
 const TIMEOUTS_PER_FILE: u32 = 10;
 /// Any number of files may hold this much memory each. Larger ones share [`LARGE_FILES`].
 const SMALL_BYTES: u64 = 128 << 10;
+/// The least that a bucket takes as one part of a large file.
+const PART_BYTES: usize = 5 << 20;
 /// The most that an upload holds at once.
 const UPLOAD_BYTES: u64 = 20 << 20;
 static LARGE_FILES: Semaphore = Semaphore::const_new(64 << 20);
@@ -122,7 +124,7 @@ impl<'a> Copier<'a> {
         let told = response.headers().get(header::CONTENT_TYPE).map_or(&[][..], |media| media.as_bytes());
         let told = MEDIA.into_iter().find(|(_, media)| told.starts_with(media.as_bytes()));
         let media = told.or(media_of(&want.name)).map_or("application/octet-stream", |(_, media)| media);
-        let mut upload = self.store.upload(&want.name, media).map_err(Setback::Store)?;
+        let mut upload = self.store.upload(&want.name, Some(media), PART_BYTES).map_err(Setback::Store)?;
         let (announced, mut size, mut _room) = (response.content_length(), 0, None);
         let streamed = loop {
             if size.max(announced.unwrap_or_default()) > most {

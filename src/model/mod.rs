@@ -8,6 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::human::shortened;
 pub use key::{Key, Shard};
 pub use record::{Batch, Cell, CellKind, Cells, Flaw, Record};
 pub use value::{Type, Value, trim_decimal};
@@ -41,9 +42,7 @@ impl Problem {
 
     /// Describes a problem, keeping the start of a long value.
     pub fn new(field: impl Into<String>, value: &str, reason: impl Into<String>) -> Self {
-        let mut chars = value.chars().filter(|&c| c != '\0');
-        let mut value: String = chars.by_ref().take(Self::MAX_VALUE_CHARS).collect();
-        value.extend(chars.next().map(|_| '…'));
+        let value = shortened(value.chars().filter(|&c| c != '\0'), Self::MAX_VALUE_CHARS);
         Self { field: field.into(), value, reason: reason.into().replace('\0', "") }
     }
 }

@@ -105,6 +105,12 @@ impl Normalizer {
         scope.evaluate("filter", filter, &row, Expression::holds)
     }
 
+    /// The record's rows, or `None` if the filter drops it.
+    #[inline]
+    pub fn kept_entity<'a>(&'a self, record: &Record<'a>) -> Result<Option<Entity<'a>>, Problem> {
+        self.keeps(record)?.then(|| self.entity(record)).transpose()
+    }
+
     /// The record's rows.
     pub fn entity<'a>(&'a self, record: &Record<'a>) -> Result<Entity<'a>, Problem> {
         if let Some(problem) = flaw(record) {

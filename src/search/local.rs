@@ -12,6 +12,7 @@ use super::{Changes, Definition, Found, Hit, Hits};
 use crate::db::{Database, Fetched, Mode, Tx, quote};
 use crate::error::{Error, Result};
 use crate::params;
+use crate::text::nfkc;
 
 const SCAN_PAGE: u32 = 2000;
 /// Documents per statement.
@@ -216,7 +217,7 @@ fn push_words(text: &str, out: &mut String) {
     if text.is_ascii() {
         out.push_str(text);
     } else {
-        for c in icu_normalizer::ComposingNormalizer::new_nfkc().normalize(text).chars() {
+        for c in nfkc(text).chars() {
             // Thai and Lao; kana and Han; Hangul; rare Han.
             if matches!(c, '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{9fff}' | '\u{ac00}'..='\u{faff}' | '\u{20000}'..) {
                 out.extend([' ', c, ' ']);

@@ -38,11 +38,6 @@ impl Facts {
         Some(format!("the last line of {} has no line end, unlike last time", cut.name))
     }
 
-    /// Makes the next reading download the files even if they are the same.
-    pub fn forget_versions(&mut self) {
-        self.versions.clear();
-    }
-
     fn file(&self, name: &str) -> Option<&File> {
         self.files.iter().find(|file| file.name == name)
     }

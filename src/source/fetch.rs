@@ -12,9 +12,9 @@ use futures_util::stream::BoxStream;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::archive::{Archive, Upload};
+use super::archive::Archive;
 use super::locate::{File, Place, Remote};
-use super::{Reading, from_io, interrupted};
+use super::{Reading, Upload, from_io, interrupted};
 use crate::error::{Error, Kind, Result};
 use crate::retry::Patience;
 
@@ -190,7 +190,7 @@ impl<'a> Body<'a> {
         };
         self.reading.progress.bytes_read.fetch_add(count as u64, Ordering::Relaxed);
         if let Some(upload) = &mut self.upload {
-            self.reading.block_on(upload.write(&buffer[..count]))?;
+            self.reading.block_on(upload.write(Bytes::copy_from_slice(&buffer[..count])))?;
         }
         Ok(count)
     }

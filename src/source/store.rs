@@ -20,8 +20,8 @@ use tokio::io::AsyncWriteExt;
 use super::fetch::{Download, version, within};
 use crate::error::{Error, Result, with_causes};
 
-/// The least that a bucket takes as one part of a large file.
-const SMALLEST_PART: usize = 5 << 20;
+/// A part of an upload shows no sign of life until all of it is sent, so it gets this many time-outs.
+const TIMEOUTS_PER_PART: u32 = 5;
 
 /// Named files under one prefix. A failure that may pass is [`crate::error::Kind::Service`], and
 /// every operation is safe to repeat.
@@ -90,13 +90,14 @@ impl Store {
         Ok(self.head(name).await?.is_some())
     }
 
-    /// Starts a file of any size, which a bucket will serve as `media_type`.
-    pub fn upload(&self, name: &str, media_type: &'static str) -> Result<Upload<'_>> {
+    /// Starts a file that is sent in parts of `part_bytes`, and that a bucket will serve as `media_type`.
+    pub fn upload(&self, name: &str, media_type: Option<&'static str>, part_bytes: usize) -> Result<Upload> {
         let writer =
-            BufWriter::with_capacity(self.objects.clone(), self.path(name)?, SMALLEST_PART).with_max_concurrency(2);
+            BufWriter::with_capacity(self.objects.clone(), self.path(name)?, part_bytes).with_max_concurrency(2);
         // A folder has no place for it.
-        let media_type = self.address.contains("://").then_some((Attribute::ContentType, media_type));
-        Ok(Upload { store: self, writer: writer.with_attributes(media_type.into_iter().collect()) })
+        let media_type =
+            media_type.filter(|_| self.address.contains("://")).map(|media| (Attribute::ContentType, media));
+        Ok(Upload { store: self.clone(), writer: writer.with_attributes(media_type.into_iter().collect()) })
     }
 
     /// Removes a file, if it exists.
@@ -151,11 +152,6 @@ impl Store {
         }))
     }
 
-    /// Starts a file of any size, which appears when the writer is shut down.
-    pub(super) fn writer(&self, name: &str) -> Result<BufWriter> {
-        Ok(BufWriter::new(self.objects.clone(), self.path(name)?).with_max_concurrency(2))
-    }
-
     fn path(&self, name: &str) -> Result<Path> {
         let name = Path::parse(name).map_err(|error| Error::setup(format!("{self}: {error}")))?;
         Ok(self.prefix.parts().chain(name.parts()).collect())
@@ -170,8 +166,14 @@ impl Store {
         }
     }
 
+    /// Awaits a step of an upload.
+    async fn send(&self, step: impl Future<Output = Result<(), impl std::error::Error>>) -> Result<()> {
+        let sent = within(self.timeout * TIMEOUTS_PER_PART, step).await.map_err(|error| error.context(self))?;
+        sent.map_err(|error| self.failure(&error))
+    }
+
     /// Goes by the text, since object_store reports most refusals as its generic error.
-    pub(super) fn failure(&self, error: &dyn std::error::Error) -> Error {
+    fn failure(&self, error: &dyn std::error::Error) -> Error {
         const LASTING: [&str; 6] = [
             "401 Unauthorized",
             "403 Forbidden",
@@ -195,27 +197,25 @@ impl Store {
 }
 
 /// A file that is being written, and appears only when it is finished.
-pub struct Upload<'s> {
-    store: &'s Store,
+pub struct Upload {
+    store: Store,
     writer: BufWriter,
 }
 
-impl Upload<'_> {
+impl Upload {
     /// Appends to the file.
     pub async fn write(&mut self, piece: Bytes) -> Result<()> {
-        self.writer.put(piece).await.map_err(|error| self.store.failure(&error))
+        self.store.send(self.writer.put(piece)).await
     }
 
     /// Makes the file appear.
     pub async fn finish(mut self) -> Result<()> {
-        let finished =
-            within(self.store.timeout, self.writer.shutdown()).await.map_err(|error| error.context(self.store))?;
-        finished.map_err(|error| self.store.failure(&error))
+        self.store.send(self.writer.shutdown()).await
     }
 
-    /// Frees the parts that were sent. One that stays behind is never a file.
+    /// Frees the parts that were sent, if the store answers soon. One that stays behind is never a file.
     pub async fn abort(mut self) {
-        self.writer.abort().await.unwrap_or_default();
+        within(Duration::from_secs(2), self.writer.abort()).await.ok();
     }
 }
 

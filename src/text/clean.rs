@@ -1,7 +1,9 @@
 //! The steps of `clean`. Each leaves text borrowed if it has nothing to change.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use foldhash::HashSet;
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use serde::{Deserialize, Serialize};
 
@@ -79,8 +81,11 @@ fn squish(text: &str) -> Cow<'_, str> {
 }
 
 /// Tags that part the words around them, unlike `b` or `span`.
-const BLOCKS: &str = "address article aside blockquote br caption dd div dl dt figcaption figure footer h1 h2 h3 h4 h5 \
-                      h6 header hr li main nav ol option p pre section table td th title tr ul";
+static BLOCKS: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| {
+    let names = "address article aside blockquote br caption dd div dl dt figcaption figure footer h1 h2 h3 h4 h5 h6 \
+                 header hr li main nav ol option p pre section table td th title tr ul";
+    names.split(' ').map(str::as_bytes).collect()
+});
 
 fn strip_html(html: &str) -> Cow<'_, str> {
     if memchr::memchr2(b'<', b'&', html.as_bytes()).is_none() {
@@ -104,7 +109,7 @@ fn strip_html(html: &str) -> Cow<'_, str> {
             _ => continue,
         };
         is_hidden = opens && matches!(name.as_slice(), b"script" | b"style");
-        owes_space |= BLOCKS.split(' ').any(|block| block.as_bytes() == name.as_slice());
+        owes_space |= BLOCKS.contains(name.as_slice());
     }
     change(text.into(), |text| text.trim().into())
 }

@@ -166,9 +166,7 @@ fn an_unchanged_file_is_not_downloaded_and_a_changed_one_only_once() {
     let facts = download(&server).unwrap().facts;
     assert!(!serde_json::to_string(&facts).unwrap().contains("s3cret"));
     assert!(after(&facts).is_none());
-    let mut forgotten = facts.clone();
-    forgotten.forget_versions();
-    assert!(after(&forgotten).is_some());
+    assert!(after(&Facts::default()).is_some());
     assert!(after(&facts).is_some());
     assert_eq!(server.requests().len(), 4);
 }

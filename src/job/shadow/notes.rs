@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::error::Result;
+use crate::human::shortened;
 use crate::job::chunk::Chunk;
 use crate::job::compare::{Comparer, Subject};
 use crate::manifest::{Block, Entry};
@@ -47,13 +48,8 @@ impl Difference {
         let pairs = before.unwrap_or_default().chars().zip(after.unwrap_or_default().chars());
         let shared = pairs.take_while(|(before, after)| before == after).count();
         let skipped = if shared > SHARED_CHARS { shared - LEAD_CHARS } else { 0 };
-        let excerpt = |text: &str| {
-            let mut chars = text.chars().skip(skipped);
-            let mut shown: String =
-                (skipped > 0).then_some('…').into_iter().chain(chars.by_ref().take(SHOWN_CHARS)).collect();
-            shown.extend(chars.next().map(|_| '…'));
-            shown
-        };
+        let lead = if skipped > 0 { "…" } else { "" };
+        let excerpt = |text: &str| format!("{lead}{}", shortened(text.chars().skip(skipped), SHOWN_CHARS));
         Self { column, before: before.map(excerpt), after: after.map(excerpt) }
     }
 }

@@ -69,9 +69,7 @@ impl Job<'_> {
             }
             for record in batch.records() {
                 read += 1;
-                let entity = normalizer
-                    .keeps(&record)
-                    .and_then(|is_kept| is_kept.then(|| normalizer.entity(&record)).transpose());
+                let entity = normalizer.kept_entity(&record);
                 let (file, line) = (&batch.file, record.line);
                 rejects.extend(entity.err().map(|problem| Reject {
                     file: file.clone(),
