@@ -18,6 +18,11 @@ const EXPRESSIONS: &str = r#"  label: { expr: 'brand + " " + row.title', clean: 
 filter: category != "hidden" && title.size() > 2
 "#;
 
+const HEAVY_COLUMNS: &str = r#"  text: { from: description, clean: [strip_html, nfkc, lower, squish] }
+  keywords: { type: json, expr: 'row.text.split(" ").filter(word, word.size() > 8)' }
+  names_brand: { type: boolean, expr: 'row.text.split(" ").exists(word, word == brand)' }
+"#;
+
 const APP_TABLES: &str = "
     CREATE TABLE products (id bigserial PRIMARY KEY, sku varchar(64) NOT NULL UNIQUE, title varchar(255) NOT NULL,
         description text, brand varchar(255), category varchar(255), price numeric(10,2), stock bigint,
@@ -247,15 +252,13 @@ pub fn mirror(rig: &Rig) {
     report(&format!("`mirror`, {files} files"), timing, floor);
 }
 
-/// Four tasks beside one, each held to a quarter of a core, on a spec that is heavy in CEL and cleaning:
-/// first with text that is clean already, and then with HTML.
+/// Four tasks beside one, each held to a quarter of a core: on a light spec, and on one heavy in CEL and cleaning.
 pub fn quota(rig: &Rig) {
-    let heavy = |index| {
-        format!(
-            "  text{index}: {{ expr: 'description + brand + \"{index}\"', clean: [strip_html, nfkc, lower, squish], extract: '\\w+ \\w+\\d$' }}\n"
-        )
+    let with_markup = |mut record: feed::Record| {
+        record[2] = format!("<p>{}</p>", record[2].replace(", ", "</p>\n<p><b>Größe\u{3000}ＸＬ</b> &amp; "));
+        record
     };
-    rig.spec("url: next.csv", &format!("{COLUMNS}{}{EXPRESSIONS}{CHILDREN}", (0..6).map(heavy).collect::<String>()));
+    rig.write("next.csv", rig.delivery(|_| 0).step_by(4).map(with_markup));
     let version_1 = std::path::Path::new("/sys/fs/cgroup/cpu");
     let (root, limit) =
         if version_1.exists() { (version_1, "cpu.cfs_quota_us") } else { (version_1.parent().unwrap(), "cpu.max") };
@@ -285,17 +288,11 @@ pub fn quota(rig: &Rig) {
         };
         rig.time_together(&mut (0..count).map(task).collect::<Vec<_>>())
     };
-    for (name, sentence_end) in
-        [("plain text", ", "), ("HTML", ",</b>\u{3000}<I>Größe ＸＬ &amp; more</I></p>\n<p><b>")]
-    {
-        let describe = |mut record: feed::Record| {
-            record[2] = record[2].replace(", ", sentence_end);
-            record
-        };
-        rig.write("next.csv", rig.delivery(|_| 0).step_by(4).map(describe));
+    for (name, columns) in [("light", ""), ("heavy", HEAVY_COLUMNS)] {
+        rig.spec("url: next.csv", &format!("{COLUMNS}{columns}{EXPRESSIONS}{CHILDREN}"));
         let (one, four) = (time(1), time(4));
         report(
-            &format!("4 tasks beside 1, a quarter of a core each, a quarter of the records, {name}"),
+            &format!("4 tasks beside 1, a quarter of a core each, a quarter of the records: {name}"),
             four,
             one.seconds,
         );
