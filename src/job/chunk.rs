@@ -1,6 +1,6 @@
 //! A unit's worth of what the reader found changed.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -39,21 +39,23 @@ impl Chunk {
         self.before.len() + self.vanished.len() + self.duplicates.len()
     }
 
-    /// The form in which it is spooled.
+    /// The form in which it is spooled: the records, then the rest, then the length of that.
     pub fn compress(&self) -> Bytes {
-        let head = to_json(&(&self.batch.file, self));
-        let mut bytes = (head.len() as u32).to_le_bytes().to_vec();
-        bytes.extend(head.as_bytes());
-        bytes.extend(lz4_flex::block::compress_prepend_size(self.batch.bytes()));
+        let mut bytes = lz4_flex::block::compress_prepend_size(self.batch.bytes());
+        let rest = to_json(&(&self.batch.file, self));
+        bytes.reserve_exact(rest.len() + 4);
+        bytes.extend(rest.as_bytes());
+        bytes.extend((rest.len() as u32).to_le_bytes());
         bytes.into()
     }
 
     /// Takes back what [`Chunk::compress`] gave.
-    pub fn decompress(mut bytes: &[u8]) -> Result<Self> {
+    pub fn decompress(bytes: &[u8]) -> Result<Self> {
         let damaged = || Error::setup("a chunk in the spool is damaged");
-        let length = bytes.try_get_u32_le().map_err(|_| damaged())?;
-        let (file, chunk): (String, Self) = from_json(bytes.split_off(..length as usize).ok_or_else(damaged)?)?;
-        let records = lz4_flex::block::decompress_size_prepended(bytes).map_err(|_| damaged())?;
+        let (bytes, length) = bytes.split_last_chunk().ok_or_else(damaged)?;
+        let start = bytes.len().checked_sub(u32::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
+        let (file, chunk): (String, Self) = from_json(&bytes[start..])?;
+        let records = lz4_flex::block::decompress_size_prepended(&bytes[..start]).map_err(|_| damaged())?;
         Ok(Self { batch: Batch::from_bytes(file, records), ..chunk })
     }
 }

@@ -2,39 +2,55 @@
 
 use std::time::Duration;
 
+/// A spec is heavy if preparing a chunk takes this many times as long as packing it for the spool.
+const HEAVY: f64 = 4.0;
+
 /// Deals chunks in turn to the tasks that have shown up.
 ///
-/// The reader's own chunks skip the spool. While the database is what holds loading up, spooling
-/// only adds to its work, so the reader keeps every other round to itself. While the tasks are,
-/// the reader has the most to do, and passes its turn unless chunks are waiting for the others.
+/// The reader's own chunks skip the spool. With a light spec, spooling a chunk costs more than a
+/// peer saves, so the reader keeps every other round to itself. With a heavy one the reader has the
+/// most to do, and passes its turn unless chunks are waiting for the others.
 #[derive(Default)]
 pub struct Dealer {
     /// The indexes of the run's other live tasks.
     pub peers: Vec<u32>,
     /// How many dealt chunks were waiting for a task, when last seen.
     pub unclaimed: u64,
-    computing: Duration,
-    loading: Duration,
+    /// Normalizing, comparing and encoding, without the waits for the database.
+    pub preparing: Pace,
+    pub packing: Pace,
+}
+
+/// How long some work on chunks has taken in the reader's task.
+#[derive(Default)]
+pub struct Pace {
+    time: Duration,
+    bytes: usize,
+}
+
+impl Pace {
+    pub fn add(&mut self, time: Duration, bytes: usize) {
+        self.time += time;
+        self.bytes += bytes;
+    }
+
+    fn per_byte(&self) -> Option<f64> {
+        (self.bytes > 0).then(|| self.time.as_secs_f64() / self.bytes as f64)
+    }
 }
 
 impl Dealer {
-    /// Notes how long the reader's task took to load a chunk, and how much of that was its own work.
-    pub fn observe(&mut self, computing: Duration, loading: Duration) {
-        self.computing += computing;
-        self.loading += loading;
-    }
-
     /// The peer that gets the chunk with this number, from 1; `None` for the reader's own task.
     pub fn task_for(&self, chunk: u64) -> Option<u32> {
         let (peers, place) = (self.peers.len(), chunk as usize - 1);
         let (round, turn) = (place / (peers + 1), place % (peers + 1));
-        match turn.checked_sub(1) {
-            Some(_) if round % 2 == 1 && self.computing < self.loading / 2 => None,
-            Some(peer) => Some(self.peers[peer]),
-            None if self.computing > self.loading / 2 && self.unclaimed < peers as u64 => {
-                Some(self.peers[round % peers])
-            }
-            None => None,
+        let paces = self.preparing.per_byte().zip(self.packing.per_byte());
+        let is_heavy = paces.map(|(preparing, packing)| preparing > HEAVY * packing);
+        match (turn.checked_sub(1), is_heavy) {
+            (Some(_), Some(false)) if round % 2 == 1 => None,
+            (Some(peer), _) => Some(self.peers[peer]),
+            (None, Some(true)) if self.unclaimed < peers as u64 => Some(self.peers[round % peers]),
+            (None, _) => None,
         }
     }
 }
@@ -43,19 +59,20 @@ impl Dealer {
 mod tests {
     use super::*;
 
-    fn deal(computing: u64, unclaimed: u64) -> [u32; 8] {
+    fn deal(preparing: u64, unclaimed: u64) -> [u32; 8] {
         let mut dealer = Dealer { peers: vec![4, 7], unclaimed, ..Dealer::default() };
-        dealer.observe(Duration::from_secs(computing), Duration::from_secs(10));
+        dealer.preparing.add(Duration::from_secs(preparing), 100);
+        dealer.packing.add(Duration::from_secs(2), 200);
         [1, 2, 3, 4, 5, 6, 7, 8].map(|chunk| dealer.task_for(chunk).unwrap_or_default())
     }
 
     #[test]
-    fn peers_get_half_their_share_while_the_database_is_the_bottleneck() {
+    fn peers_get_half_their_share_of_a_light_spec() {
         assert_eq!(deal(2, 0), [0, 4, 7, 0, 0, 0, 0, 4]);
     }
 
     #[test]
-    fn otherwise_the_reader_loads_only_while_its_peers_are_behind() {
+    fn with_a_heavy_one_the_reader_loads_only_while_its_peers_are_behind() {
         assert_eq!(deal(8, 2), [0, 4, 7, 0, 4, 7, 0, 4]);
         assert_eq!(deal(8, 1), [4, 4, 7, 7, 4, 7, 4, 4]);
     }

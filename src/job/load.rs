@@ -1,7 +1,7 @@
 //! The load unit: one chunk's changes go into staging.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -77,11 +77,15 @@ pub async fn run_errand(task: &Task<'_>, normalizer: &Normalizer, errand: &Erran
     let (chunk, (reading, attempt), started_at) = (&errand.chunk, &*errand.reading, ledger::now());
     let layout = task.layout(attempt, None).await?;
     let mut loader = Loader::new(task, &layout, attempt, normalizer, chunk);
-    let began = Instant::now();
+    let (began, bytes) = (Instant::now(), chunk.batch.bytes().len());
     let prepared = if errand.for_task.is_none() { Some(loader.prepare().await?) } else { None };
-    let computing = began.elapsed().saturating_sub(prepared.as_ref().map_or(Duration::ZERO, |it| it.compared.fetching));
+    if let Some(prepared) = &prepared {
+        held(&task.dealer).preparing.add(began.elapsed().saturating_sub(prepared.compared.fetching), bytes);
+    }
     if prepared.as_ref().is_none_or(Prepared::must_wait) {
-        task.spool().put(&spool_name(attempt, chunk.number), chunk.compress()).await?;
+        let (began, packed) = (Instant::now(), chunk.compress());
+        held(&task.dealer).packing.add(began.elapsed(), bytes);
+        task.spool().put(&spool_name(attempt, chunk.number), packed).await?;
     }
     let (mut tx, staged) = match prepared {
         Some(prepared) => loader.stage(prepared).await.map(|(tx, staged)| (tx, Some(staged)))?,
@@ -100,7 +104,6 @@ pub async fn run_errand(task: &Task<'_>, normalizer: &Normalizer, errand: &Erran
         task.ledger.add(&mut tx, chunk.number, &unit).await?;
         return ledger::commit(tx, "deal").await;
     };
-    held(&task.dealer).observe(computing, began.elapsed());
     let claim = task.ledger.add_claimed(&mut tx, chunk.number, &unit, started_at).await?;
     loader.complete(tx, &claim, staged).await
 }

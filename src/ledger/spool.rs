@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::source::Store;
 use crate::{faults, params};
 
-/// A chunk is cut into parts that fit any server's packets.
-const PART_BYTES: usize = 4 << 20;
+/// A chunk is cut into parts that fit any server's packets, and keep the connections' buffers small.
+const PART_BYTES: usize = 512 << 10;
 
 /// Where one feed's chunks wait. A crash may lose them; then the feed is read again.
 pub struct Spool<'a> {
