@@ -126,7 +126,7 @@ impl Config {
             lease: seconds("LEASE_SECONDS", env.lease_seconds, 20.0)?,
             patience: Patience(seconds("RETRY_SECONDS", env.retry_seconds, 60.0)?),
             timeout: seconds("TIMEOUT_SECONDS", env.timeout_seconds, 60.0)?,
-            chunk_records: number("CHUNK_RECORDS", env.chunk_records, 6144, 1..=16_384)?,
+            chunk_records: number("CHUNK_RECORDS", env.chunk_records, 5120, 1..=16_384)?,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
         })
     }

@@ -21,7 +21,7 @@ pub async fn run(task: &Task<'_>, claim: &Claim) -> Result<()> {
     tx.commit().await?;
     leftovers.remove(task).await;
 
-    let outdated = state.manifest_entries - state.compacted_keys;
+    let outdated = state.later_entries();
     if outdated > state.compacted_keys / 2
         || (outdated > 0 && state.publish >= state.compacted_at + PUBLISHES_BETWEEN_COMPACTIONS)
     {

@@ -21,7 +21,7 @@ use crate::tables::Attempt;
 /// load faster, since each COPY costs PostgreSQL about 2 ms.
 const CHUNKS_BYTES: usize = 16 << 20;
 /// The same while staging is the future tables: then COPY is most of the work, and no stored rows are held.
-const ADOPTED_CHUNKS_BYTES: usize = 24 << 20;
+const ADOPTED_CHUNKS_BYTES: usize = 20 << 20;
 /// A chunk that fills slowly leaves after so many records were read, so that loading overlaps reading.
 const CHUNK_SPAN: u64 = 150_000;
 /// Leaves numbers for as many vanished keys.

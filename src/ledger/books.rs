@@ -122,6 +122,11 @@ pub struct Books {
 }
 
 impl FeedState {
+    /// How many entries the manifest has gained since each key had just one.
+    pub fn later_entries(&self) -> u64 {
+        self.manifest_entries - self.compacted_keys
+    }
+
     /// The state of every feed in the ledger, by name.
     pub async fn all(tx: &mut Tx<'_>) -> Result<Vec<(String, Self)>> {
         let rows = tx.fetch("SELECT name, state FROM feedmill.feeds ORDER BY name", &[]).await?;

@@ -20,20 +20,20 @@ pub async fn run(task: &Task<'_>, claim: &Claim) -> Result<()> {
     let unit = Unit::new(task, claim).await?;
     let (feed, definition, mut books) = (unit.feed, &unit.documents.definition, unit.books().await?);
     let found = unit.engine.inspect(&definition.alias, &books.feed.index.names()).await?;
-    let manifest = match unit.reason_to_rebuild(&books, &found) {
-        Some(reason) => {
-            unit.start_index(&mut books, reason, &found);
-            Some(load_manifest(task, &books.feed).await?)
+    let (reason, mut manifest) = (unit.reason_to_rebuild(&books, &found), None);
+    if let Some(reason) = reason {
+        unit.start_index(&mut books, reason, &found);
+        if books.feed.later_entries() > 0 {
+            manifest = Some(load_manifest(task, &books.feed).await?);
         }
-        None => None,
-    };
+    }
     let (state, stamp) = (&mut books.feed.index, books.feed.publish_id.clone());
     review_retired(state, feed, &found);
 
     // The name and the stamp are in the ledger before the server hears of them.
     let mut tx = task.fenced(claim).await?;
-    let owed = match manifest {
-        Some(manifest) => {
+    let owed = match reason {
+        Some(_) => {
             let workers = task.workers as u64 * u64::from(task.config.task_count);
             let size = books.feed.documents.div_ceil(workers).max(LEAST_UNIT).min(task.config.chunk_records as u64);
             IndexReject::clear(&mut tx, feed).await?;

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::db::Tx;
 use crate::error::Result;
 use crate::ledger::{FeedState, List};
-use crate::manifest::{Block, Effect, Entry, Manifest, Presence};
+use crate::manifest::{Block, Effect, Entry, Manifest, Presence, Standing};
 use crate::model::Key;
 use crate::spec::Spec;
 
@@ -33,15 +33,28 @@ pub async fn enqueue(tx: &mut Tx<'_>, spec: &Spec, state: &mut FeedState, change
     List::Queue.append_staged(tx, &spec.name, state.publish).await
 }
 
-/// Replaces the queue with every key that belongs in the index, in blocks of `size`.
-pub async fn refill(tx: &mut Tx<'_>, feed: &str, publish: u64, mut manifest: Manifest, size: u64) -> Result<Vec<Owed>> {
+/// Replaces the queue with every key that belongs in the index, in blocks of `size`. The
+/// `manifest` is needed only if a key may have several entries.
+pub async fn refill(
+    tx: &mut Tx<'_>,
+    feed: &str,
+    publish: u64,
+    mut manifest: Option<Manifest>,
+    size: u64,
+) -> Result<Vec<Owed>> {
     List::Queue.delete(tx, feed, 0..=u64::MAX).await?;
     let (mut owed, mut window, mut stored) = (Vec::new(), Block::default(), List::Manifest.blocks(feed));
     loop {
         let next = stored.next(tx).await?;
         if let Some((_, entries)) = &next {
-            for (key, ..) in manifest.take_unseen(entries).filter(|(.., it)| it.presence.is_indexed()) {
-                window.push(&Entry { key, ..Entry::default() });
+            let mut add = |key, standing: Standing| {
+                if standing.presence.is_indexed() {
+                    window.push(&Entry { key, ..Entry::default() });
+                }
+            };
+            match &mut manifest {
+                Some(manifest) => manifest.take_unseen(entries).for_each(|(key, _, standing)| add(key, standing)),
+                None => entries.entries().for_each(|entry| add(entry.key, entry.after.unwrap_or_default())),
             }
         }
         if next.is_none() || window.bytes() >= WINDOW_BYTES {
