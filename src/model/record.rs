@@ -143,12 +143,6 @@ impl Batch {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// Appends another record's body to the record being pushed.
-    #[inline]
-    pub fn cells(&mut self, body: &[u8]) {
-        self.bytes.extend_from_slice(body);
-    }
-
     /// Starts a list of `elements` in the record being pushed.
     #[inline]
     pub fn count(&mut self, elements: usize) {
@@ -158,6 +152,18 @@ impl Batch {
     /// Appends a record of another batch.
     pub fn copy(&mut self, record: &Record<'_>) {
         self.bytes.extend_from_slice(record.packed);
+    }
+
+    /// Numbers the records on from `last`, and gives the last number.
+    pub fn renumber(&mut self, mut last: u64) -> u64 {
+        let mut rest = self.bytes.as_mut_slice();
+        while let Some(length) = rest.first_chunk().map(|length| u32::from_le_bytes(*length) as usize)
+            && let Some(packed) = rest.split_off_mut(..length)
+        {
+            last += 1;
+            packed[4..12].copy_from_slice(&last.to_le_bytes());
+        }
+        last
     }
 
     /// The records, in order.

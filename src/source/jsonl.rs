@@ -1,24 +1,29 @@
 //! JSON Lines. A line that does not parse is one broken record.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::sync_channel;
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use super::interrupted;
 use super::json_record::{Extractor, cause};
 use super::output::Output;
-use super::paths::Node;
+use super::paths::{Node, Unused};
+use super::values::Values;
 use super::window::{Window, error_on_line, excerpt, too_deep};
 use crate::error::{Error, Result};
 use crate::model::{Batch, Flaw};
+use crate::spec::Fields;
 use crate::text::lossy;
 
-/// The most blocks that wait to be parsed.
+/// The most blocks that are read and not yet handed on.
 const BACKLOG: usize = 4;
+/// A block ends with the read that takes it beyond one of these.
+const BLOCK_BYTES: usize = 200 << 10;
+const BLOCK_LINES: usize = 4096;
 
-/// The lines that are not blank, of as much text as the window held.
+/// Consecutive lines that are not blank.
+#[derive(Default)]
 struct Block {
     text: String,
     lines: Vec<Line>,
@@ -32,72 +37,101 @@ struct Line {
     has_line_end: bool,
 }
 
-/// What the second thread hands over, in the file's order.
-enum Piece {
-    Split(Block),
-    Parsed(Batch),
-}
+/// A block's records, and the failure that ended them early.
+type Parsed = (Vec<Batch>, Result<()>);
 
-/// A second thread reads and splits the text, and parses blocks too while this one is behind.
+/// The threads take turns to read a block, and each parses its own while that is in its core's cache.
 pub fn read(window: &mut Window, output: &mut Output) -> Result<()> {
-    let (file, fields, root) = (window.name, output.fields.clone(), &Node::record(&output.fields));
-    let backlog = &AtomicUsize::new(0);
+    let (file, (sender, turns)) = (window.name, sync_channel(BACKLOG));
+    let splitter = &Mutex::new(Splitter { window, has_more: true, has_ended: false });
     std::thread::scope(|scope| {
-        let (sender, pieces) = sync_channel(4 * BACKLOG);
-        let helping = scope.spawn(move || {
-            let send = |piece| sender.send(piece).map_err(|_| interrupted());
-            let mut sink = |batch| send(Piece::Parsed(batch));
-            let (root, mut own) = (&Node::record(&fields), Output::ungrouped(fields, &mut sink));
-            own.start_file(file);
-            split(window, |block| {
-                if backlog.load(Relaxed) < BACKLOG {
-                    backlog.fetch_add(1, Relaxed);
-                    return send(Piece::Split(block));
-                }
-                let parsed = block.parse(file, root, &mut own);
-                own.flush().and(parsed)
-            })?;
-            Ok((own.values, own.unused))
-        });
-        for piece in pieces {
-            match piece {
-                Piece::Split(block) => {
-                    block.parse(file, root, output)?;
-                    backlog.fetch_sub(1, Relaxed);
-                }
-                Piece::Parsed(batch) => output.append(&batch)?,
-            }
+        let start = |sender| {
+            let fields = output.fields.clone();
+            scope.spawn(move || work(file, fields, splitter, sender))
+        };
+        let workers = [sender.clone(), sender].map(start);
+        for turn in turns {
+            let (batches, outcome) = turn.recv().map_err(|_| panicked())?;
+            batches.into_iter().try_for_each(|batch| output.append(batch)).and(outcome)?;
         }
-        let helped: Result<_> = helping.join().map_err(|_| Error::bug("the reader panicked"))?;
-        helped.map(|(values, unused)| output.learn(&values, unused))
+        for worker in workers {
+            let (values, unused) = worker.join().map_err(|_| panicked())?;
+            output.learn(&values, unused);
+        }
+        Ok(())
     })
 }
 
-fn split(window: &mut Window, mut take: impl FnMut(Block) -> Result<()>) -> Result<()> {
-    let mut has_more = true;
-    loop {
-        let mut block = Block { text: String::with_capacity(window.data().len()), lines: Vec::new() };
-        while !window.data().is_empty() {
-            let (length, has_line_end) = match memchr::memchr2(b'\n', b'\r', window.data()) {
-                Some(end) => (end + 1, true),
-                None if has_more => break,
-                None => (window.data().len(), false),
-            };
-            let (text, start) = (lossy(window.data()[..length].trim_ascii()), block.text.len());
-            if !text.is_empty() {
-                block.text.push_str(&text);
-                let (number, is_utf8) = (window.lines.current, matches!(text, Cow::Borrowed(_)));
-                block.lines.push(Line { number, range: start..block.text.len(), is_utf8, has_line_end });
+fn panicked() -> Error {
+    Error::bug("the reader panicked")
+}
+
+/// Parses blocks until none is left or wanted. Each gets its place in `turns` as it is read.
+fn work(
+    file: &str,
+    fields: Fields,
+    splitter: &Mutex<Splitter>,
+    turns: SyncSender<Receiver<Parsed>>,
+) -> (Values, Unused) {
+    let (root, batches) = (Node::record(&fields), RefCell::new(Vec::new()));
+    let mut keep = |batch| {
+        batches.borrow_mut().push(batch);
+        Ok(())
+    };
+    let mut own = Output::ungrouped(fields, &mut keep);
+    own.start_file(file);
+    let mut block = Block::default();
+    while let Ok(mut splitter) = splitter.lock() {
+        let (done, turn) = sync_channel(1);
+        if splitter.has_ended || turns.send(turn).is_err() {
+            break;
+        }
+        let split = splitter.fill(&mut block);
+        splitter.has_ended |= split.is_err();
+        drop(splitter);
+        let outcome = block.parse(file, &root, &mut own).and(split);
+        let outcome = own.flush().and(outcome);
+        done.send((batches.take(), outcome)).unwrap_or_default();
+    }
+    (own.values, own.unused)
+}
+
+struct Splitter<'a, 'w> {
+    window: &'a mut Window<'w>,
+    /// Whether the window may get more text.
+    has_more: bool,
+    has_ended: bool,
+}
+
+impl Splitter<'_, '_> {
+    /// Gives the block the next lines, in place of its own.
+    fn fill(&mut self, block: &mut Block) -> Result<()> {
+        let window = &mut *self.window;
+        block.text.clear();
+        block.lines.clear();
+        loop {
+            while !window.data().is_empty() {
+                let (length, has_line_end) = match memchr::memchr2(b'\n', b'\r', window.data()) {
+                    Some(end) => (end + 1, true),
+                    None if self.has_more => break,
+                    None => (window.data().len(), false),
+                };
+                let (text, start) = (lossy(window.data()[..length].trim_ascii()), block.text.len());
+                if !text.is_empty() {
+                    block.text.push_str(&text);
+                    let (number, is_utf8) = (window.lines.current, matches!(text, Cow::Borrowed(_)));
+                    block.lines.push(Line { number, range: start..block.text.len(), is_utf8, has_line_end });
+                }
+                let mut lines = window.lines;
+                lines.pass(&window.data()[length.saturating_sub(2)..length]);
+                window.release_to(length, lines);
             }
-            let mut lines = window.lines;
-            lines.pass(&window.data()[length.saturating_sub(2)..length]);
-            window.release_to(length, lines);
+            self.has_ended = !self.has_more;
+            if self.has_ended || block.text.len() >= BLOCK_BYTES || block.lines.len() >= BLOCK_LINES {
+                return Ok(());
+            }
+            self.has_more = window.more()?;
         }
-        take(block)?;
-        if !has_more {
-            return Ok(());
-        }
-        has_more = window.more()?;
     }
 }
 

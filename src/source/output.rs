@@ -76,9 +76,10 @@ impl<'a> Output<'a> {
         full.map_or(Ok(()), |batch| self.send(batch))
     }
 
-    /// Adds the records that another output with the same fields has packed.
-    pub fn append(&mut self, batch: &Batch) -> Result<()> {
-        batch.records().try_for_each(|record| self.push_with(record.line, record.flaw, |_, own| own.cells(record.body)))
+    /// Hands on the records that another output with the same fields has packed. None of its own may be waiting.
+    pub fn append(&mut self, mut batch: Batch) -> Result<()> {
+        self.packer.records = batch.renumber(self.packer.records);
+        self.send(batch)
     }
 
     /// Takes over which paths that other output has met.
