@@ -72,7 +72,7 @@ impl<'a> Task<'a> {
             store,
             syncer,
             errands: async_channel::bounded(1),
-            dealer: Mutex::default(),
+            dealer: Dealer { has_several_cores: job.config.threads > 1, ..Dealer::default() }.into(),
             halt: job.stop.child_token(),
             outcome: OnceLock::new(),
             looking: tokio::sync::Mutex::default(),
