@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes};
+use jiff::SignedDuration;
 use jiff::civil::Date;
-use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Type, Value};
+use crate::model::{Moment, Type, Value};
 
 pub(super) const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub(super) const TRAILER: &[u8] = &[0xff, 0xff];
@@ -28,7 +28,7 @@ pub(super) fn encode(out: &mut Vec<u8>, value: &Value<'_>) {
         Value::Float(number) => field(&number.to_be_bytes()),
         Value::Boolean(truth) => field(&[u8::from(*truth)]),
         Value::Date(date) => field(&((date.duration_since(EPOCH).as_secs() / SECONDS_A_DAY) as i32).to_be_bytes()),
-        Value::Timestamp(instant) => field(&(instant.as_microsecond() - EPOCH_MICROSECONDS).to_be_bytes()),
+        Value::Timestamp(instant) => field(&(instant.microseconds() - EPOCH_MICROSECONDS).to_be_bytes()),
         Value::Decimal(digits) => encode_decimal(out, digits),
         Value::Json(text) => {
             out.put_i32(text.len() as i32 + 1);
@@ -97,7 +97,7 @@ pub(super) fn decode(bytes: &[u8], kind: Type) -> Option<Value<'static>> {
         Type::Date => {
             Value::Date(EPOCH.checked_add(SignedDuration::from_secs(number.checked_mul(SECONDS_A_DAY)?)).ok()?)
         }
-        Type::Timestamp => Value::Timestamp(Timestamp::from_microsecond(number.checked_add(EPOCH_MICROSECONDS)?).ok()?),
+        Type::Timestamp => Value::Timestamp(Moment::from_microseconds(number.checked_add(EPOCH_MICROSECONDS)?)?),
         _ => Value::Integer(number),
     })
 }

@@ -2,11 +2,8 @@
 
 use std::fmt::Write;
 
-use jiff::Timestamp;
-use jiff::tz::Offset;
-
 use super::{ColumnInfo, Domain, Param};
-use crate::model::{Type, Value, trim_decimal};
+use crate::model::{Moment, Type, Value, trim_decimal};
 use crate::spec::TableName;
 
 /// Which SQL a database speaks. MariaDB counts as MySQL.
@@ -205,8 +202,8 @@ impl Dialect {
 }
 
 /// An instant in UTC without a zone, as Rails and Django write it.
-pub(super) fn plain_timestamp(instant: Timestamp) -> String {
-    let time = Offset::UTC.to_datetime(instant);
+pub(super) fn plain_timestamp(instant: Moment) -> String {
+    let time = instant.in_utc();
     let digits = if time.subsec_nanosecond() == 0 { 0 } else { 6 };
     jiff::fmt::temporal::DateTimePrinter::new().separator(b' ').precision(Some(digits)).datetime_to_string(&time)
 }

@@ -199,7 +199,7 @@ impl ColumnInfo {
                 if shown.parse() == Ok(number) { Ok(()) } else { refusal("would be rounded by") }
             }
             (Domain::Timestamp { fraction_digits }, Value::Timestamp(instant))
-                if instant.subsec_microsecond() % 10_i32.pow(6 - fraction_digits) != 0 =>
+                if instant.microseconds() % 10_i64.pow(6 - fraction_digits) != 0 =>
             {
                 refusal("would be rounded by")
             }

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
 use sqlx::mysql::MySqlRow;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
@@ -100,12 +98,9 @@ fn parse(text: Cow<'_, str>, kind: Type) -> Value<'_> {
             "0" | "\0" | "f" | "false" => Some(Value::Boolean(false)),
             _ => None,
         },
-        Type::Timestamp => {
-            let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-            let has_zone = text.get(10..).is_some_and(|time| time.contains(['Z', '+', '-']));
-            if has_zone { text.parse().ok() } else { in_utc() }.map(Value::Timestamp)
+        Type::Integer | Type::Float | Type::Date | Type::Timestamp => {
+            Value::from_canonical(kind, &text).map(Value::into_owned)
         }
-        Type::Integer | Type::Float | Type::Date => Value::from_canonical(kind, &text).map(Value::into_owned),
     };
     parsed.unwrap_or(Value::Text(text))
 }

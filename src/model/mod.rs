@@ -1,6 +1,7 @@
 //! The data that moves through the pipeline, free of any format or database.
 
 mod key;
+mod moment;
 mod record;
 mod value;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::human::shortened;
 pub use key::{Key, Shard};
+pub use moment::Moment;
 pub use record::{Batch, Cell, CellKind, Cells, Flaw, Record};
 pub use value::{Type, Value, trim_decimal};
 

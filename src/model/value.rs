@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+use super::Moment;
 
 /// The type of a column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -56,8 +57,8 @@ pub enum Value<'a> {
     Boolean(bool),
     /// A day in the years 1 to 9999.
     Date(Date),
-    /// An instant in the years 1 to 9999, in whole microseconds.
-    Timestamp(Timestamp),
+    /// An instant.
+    Timestamp(Moment),
     /// Valid JSON on one line, without `\u0000` or a lone surrogate.
     Json(Cow<'a, str>),
 }
@@ -72,7 +73,7 @@ impl<'a> Value<'a> {
             Type::Float => Self::Float(text.parse().ok()?),
             Type::Boolean => Self::Boolean(text.parse().ok()?),
             Type::Date => Self::Date(text.parse().ok()?),
-            Type::Timestamp => Self::Timestamp(text.parse().ok()?),
+            Type::Timestamp => Self::Timestamp(Moment::parse(text)?),
             Type::Json => Self::Json(text.into()),
         })
     }

@@ -3,12 +3,11 @@
 use std::cmp::Ordering;
 
 use hashbrown::HashTable;
-use jiff::Timestamp;
 use jiff::civil::Date;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::exact;
-use crate::model::{Type, Value, trim_decimal};
+use crate::model::{Moment, Type, Value, trim_decimal};
 
 const SIGN: u64 = 1 << 63;
 
@@ -57,7 +56,7 @@ impl Column {
             Type::Integer => Value::Integer(number),
             Type::Boolean => Value::Boolean(slot == 1),
             Type::Float => Value::Float(f64::from_bits(if slot >= SIGN { slot ^ SIGN } else { !slot })),
-            Type::Timestamp => Timestamp::from_microsecond(number).map_or(Value::Null, Value::Timestamp),
+            Type::Timestamp => Moment::from_microseconds(number).map_or(Value::Null, Value::Timestamp),
             Type::Date => {
                 Date::new((number >> 16) as i16, (number >> 8) as i8, number as i8).map_or(Value::Null, Value::Date)
             }
@@ -203,7 +202,7 @@ fn number_of(value: &Value<'_>) -> u64 {
     match *value {
         Value::Integer(number) => signed(number),
         Value::Boolean(truth) => truth.into(),
-        Value::Timestamp(instant) => signed(instant.as_microsecond()),
+        Value::Timestamp(instant) => signed(instant.microseconds()),
         Value::Date(date) => {
             signed(i64::from(date.year()) << 16 | i64::from(date.month()) << 8 | i64::from(date.day()))
         }
@@ -226,7 +225,7 @@ mod tests {
             (Type::Float, "-1e300 -0.5 0 5e-324 1e300"),
             (Type::Boolean, "false true"),
             (Type::Date, "0001-01-01 1969-12-31 1970-01-01 9999-12-31"),
-            (Type::Timestamp, "0001-01-01T00:00:00Z 1969-12-31T23:59:59.999999Z 2027-01-01T00:00:00Z"),
+            (Type::Timestamp, "0001-01-01T00:00:00Z 1969-12-31T23:59:59.999999Z 9999-12-31T23:59:59Z"),
         ] {
             let values = ascending.split(' ').map(|text| Value::from_canonical(kind, text).unwrap());
             let values: Vec<Value<'_>> = values.chain([Value::Null]).collect();

@@ -1,7 +1,6 @@
 //! The parent table's rows, in just the columns that one rollup needs.
 
 use foldhash::HashSet;
-use jiff::SignedDuration;
 use jiff::tz::TimeZone;
 
 use super::column::{Coded, Column, hash};
@@ -122,13 +121,10 @@ impl Frame {
 #[inline]
 fn start_of<'v>(bucket: Option<Bucket>, value: Value<'v>, zone: &TimeZone) -> Value<'v> {
     match (bucket, value) {
-        (Some(Bucket::Hour), Value::Timestamp(instant)) => {
-            let time = zone.to_datetime(instant).time();
-            let past =
-                SignedDuration::new(i64::from(time.minute()) * 60 + i64::from(time.second()), time.subsec_nanosecond());
-            instant.checked_sub(past).map_or(Value::Null, Value::Timestamp)
+        (Some(Bucket::Hour), Value::Timestamp(instant)) => instant.hour_in(zone).map_or(Value::Null, Value::Timestamp),
+        (Some(_), Value::Timestamp(instant)) => {
+            start_of(bucket, instant.date_in(zone).map_or(Value::Null, Value::Date), zone)
         }
-        (Some(_), Value::Timestamp(instant)) => start_of(bucket, Value::Date(zone.to_datetime(instant).date()), zone),
         (Some(Bucket::Month), Value::Date(date)) => Value::Date(date.first_of_month()),
         (_, value) => value,
     }

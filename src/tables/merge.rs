@@ -5,7 +5,7 @@ use super::layout::{Field, Lookup, Target, list};
 use super::staging::{OP, RECORD, Staging, parent_key_name, pending_name};
 use crate::db::{Dialect, Domain, Join, Tx};
 use crate::error::Result;
-use crate::model::{Type, Value};
+use crate::model::{Moment, Type, Value};
 
 const WRITES: [Op; 4] = [Op::Insert, Op::Update, Op::Return, Op::Move];
 /// Stands for the condition that picks the records to apply.
@@ -51,8 +51,7 @@ impl Staging<'_> {
 impl<'a> Merge<'a> {
     fn new(staging: &'a Staging<'a>) -> Self {
         let dialect = staging.layout.dialect;
-        let now = jiff::Timestamp::from_microsecond(jiff::Timestamp::now().as_microsecond()).unwrap_or_default();
-        let now = dialect.literal(&Value::Timestamp(now));
+        let now = dialect.literal(&Value::Timestamp(Moment::now()));
         Self { staging, dialect, now, stages_ids: false, has_moves: false, statements: Vec::new() }
     }
 

@@ -131,6 +131,18 @@ fn instants_are_read_with_their_zone() {
 }
 
 #[test]
+fn the_last_second_of_the_calendar_is_an_instant() {
+    let never = "9999-12-31T23:59:59Z";
+    reads(&zoned(Type::Timestamp, "UTC"), never, &[never, "9999-12-31 23:59:59", "12/31/9999 11:59:59 PM"]);
+    reads(&formatted(Type::Timestamp, "%s"), never, &["253402300799"]);
+    reads(&formatted(Type::Timestamp, "epoch_millis"), never, &["253402300799000"]);
+    reads(&zoned(Type::Timestamp, "Asia/Kolkata"), "9999-12-30T18:30:00Z", &["9999-12-31"]);
+    reads(&zoned(Type::Timestamp, "Asia/Kolkata"), "9999-12-31T18:29:59Z", &["9999-12-31 23:59:59 IST"]);
+    refuses(&zoned(Type::Timestamp, "America/New_York"), "`null_if`", &["9999-12-31 23:59:59"]);
+    refuses(&zoned(Type::Timestamp, "Asia/Tokyo"), "`null_if`", &["0001-01-01 00:00"]);
+}
+
+#[test]
 fn daylight_saving_never_refuses_an_hour() {
     let berlin = zoned(Type::Timestamp, "Europe/Berlin");
     reads(&berlin, "2026-10-25T00:30:00Z", &["2026-10-25 02:30", "2026-10-25 02:30 CEST"]);

@@ -2,17 +2,18 @@
 
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime;
-use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 use super::clean::nfkc;
 use super::time_scan::{Order, Written, Zone, scan};
 use super::{Reading, Reason};
 use crate::error::nearest;
+use crate::model::Moment;
 
-const OUT_OF_RANGE: Reason = "the date is not between 0001-01-01 and 9999-12-30; `null_if` handles placeholders";
+const OUT_OF_RANGE: Reason =
+    "the date is not in the years 1 to 9999, as UTC counts them; `null_if` handles placeholders";
 const EPOCH_MILLIS: &str = "epoch_millis";
 
 /// The rules built into the program, so that every host reads a time alike.
@@ -55,13 +56,18 @@ impl TimeFormat {
     }
 
     fn parse(&self, text: &str) -> Option<Written<'static>> {
-        let at = |instant| Written { civil: Offset::UTC.to_datetime(instant), zone: Zone::Offset(Offset::UTC) };
-        if self.pattern == EPOCH_MILLIS {
-            return Timestamp::from_millisecond(text.parse().ok()?).ok().map(at);
+        let at = |microseconds| {
+            Some(Written { civil: Moment::from_microseconds(microseconds)?.in_utc(), zone: Zone::Offset(Offset::UTC) })
+        };
+        let in_units_of = |microseconds| at(text.parse::<i64>().ok()?.checked_mul(microseconds)?);
+        match self.pattern.as_str() {
+            EPOCH_MILLIS => return in_units_of(1000),
+            "%s" => return in_units_of(1_000_000),
+            _ => {}
         }
         let parts = strtime::parse(&self.pattern, text).ok()?;
         if let Some(instant) = parts.timestamp() {
-            return Some(at(instant));
+            return at(instant.as_microsecond());
         }
         // `%Y` would take the 26 of 03/04/26 for a year of antiquity.
         let date =
@@ -70,7 +76,7 @@ impl TimeFormat {
         let civil = date.to_datetime(time);
         let zone = match (parts.offset(), parts.iana_time_zone()) {
             (Some(offset), _) => Zone::Offset(offset),
-            (None, Some(name)) => return ZONES.get(name).ok()?.to_timestamp(civil).ok().map(at),
+            (None, Some(name)) => Zone::Offset(offsets(&ZONES.get(name).ok()?, civil)[0]),
             (None, None) => Zone::Unstated,
         };
         Some(Written { civil, zone })
@@ -94,39 +100,39 @@ fn written<T>(
 pub(super) fn date(text: &str, reading: &Reading) -> Result<Date, Reason> {
     let date = written(text, reading, |written| match (&reading.timezone, written.zone) {
         (None, _) | (_, Zone::Unstated) => Ok(written.civil.date()),
-        (Some(zone), _) => Ok(zone.to_datetime(instant(written, Some(zone))?).date()),
+        (Some(zone), _) => instant(written, Some(zone))?.date_in(zone).ok_or(OUT_OF_RANGE),
     })?;
     if date.year() > 0 { Ok(date) } else { Err(OUT_OF_RANGE) }
 }
 
-pub(super) fn timestamp(text: &str, reading: &Reading) -> Result<Timestamp, Reason> {
+pub(super) fn timestamp(text: &str, reading: &Reading) -> Result<Moment, Reason> {
     written(text, reading, |written| instant(written, reading.timezone.as_ref()))
 }
 
-fn instant(Written { civil, zone }: Written<'_>, timezone: Option<&TimeZone>) -> Result<Timestamp, Reason> {
-    const YEAR_ONE: i64 = -62_135_596_800;
+fn instant(Written { civil, zone }: Written<'_>, timezone: Option<&TimeZone>) -> Result<Moment, Reason> {
     const UNKNOWN_ZONE: Reason = "the zone's abbreviation has no single meaning; set `timezone` to a zone that uses it";
-    let instant = match (zone, timezone) {
-        (Zone::Offset(offset), _) => offset.to_timestamp(civil),
-        // A repeated hour is read as its first pass, and a skipped one by the offset before the change.
-        (Zone::Unstated, Some(timezone)) => timezone.to_timestamp(civil),
+    let offset = match (zone, timezone) {
+        (Zone::Offset(offset), _) => offset,
+        (Zone::Unstated, Some(timezone)) => offsets(timezone, civil)[0],
         (Zone::Unstated, None) => return Err("the time has no zone; set `timezone`, such as UTC or Europe/Berlin"),
         (Zone::Named(name), _) => {
             let local = timezone.and_then(|timezone| {
-                let passes = timezone.to_ambiguous_timestamp(civil);
-                let is_named = |at: &Timestamp| timezone.to_offset_info(*at).abbreviation().eq_ignore_ascii_case(name);
-                [passes.earlier(), passes.later()].into_iter().flatten().find(is_named)
+                let is_named =
+                    |at: Moment| timezone.to_offset_info(at.for_zone_rules()).abbreviation().eq_ignore_ascii_case(name);
+                offsets(timezone, civil).into_iter().find(|&offset| Moment::at(civil, offset).is_some_and(is_named))
             });
-            match local {
-                Some(instant) => Ok(instant),
-                None => well_known_offset(name).ok_or(UNKNOWN_ZONE)?.to_timestamp(civil),
-            }
+            local.or_else(|| well_known_offset(name)).ok_or(UNKNOWN_ZONE)?
         }
     };
-    let instant = instant.ok().filter(|instant| instant.as_second() >= YEAR_ONE).ok_or(OUT_OF_RANGE)?;
-    match civil.subsec_nanosecond() % 1000 {
-        0 => Ok(instant),
-        nanos => instant.checked_sub(jiff::SignedDuration::from_nanos(nanos.into())).map_err(|_| OUT_OF_RANGE),
+    Moment::at(civil, offset).ok_or(OUT_OF_RANGE)
+}
+
+/// The offsets by which a time of a zone can be read, the usual one first: a repeated hour is
+/// read as its first pass, and a skipped one by the offset before the change.
+fn offsets(timezone: &TimeZone, civil: DateTime) -> [Offset; 2] {
+    match timezone.to_ambiguous_timestamp(civil).offset() {
+        AmbiguousOffset::Unambiguous { offset } => [offset; 2],
+        AmbiguousOffset::Gap { before, after } | AmbiguousOffset::Fold { before, after } => [before, after],
     }
 }
 
