@@ -101,17 +101,24 @@ pub struct Batch {
     /// The file's name for messages, without credentials or query.
     pub file: String,
     bytes: Vec<u8>,
+    size: u64,
 }
 
 impl Batch {
     /// An empty batch with room for `capacity` bytes.
     pub fn new(file: impl Into<String>, capacity: usize) -> Self {
-        Self { file: file.into(), bytes: Vec::with_capacity(capacity) }
+        Self { file: file.into(), bytes: Vec::with_capacity(capacity), size: 0 }
     }
 
     /// Takes back what [`Batch::bytes`] gave.
     pub fn from_bytes(file: String, bytes: Vec<u8>) -> Self {
-        Self { file, bytes }
+        let batch = Self { file, bytes, size: 0 };
+        Self { size: batch.records().count() as u64, ..batch }
+    }
+
+    /// How many records it has.
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     /// The packed records.
@@ -134,6 +141,7 @@ impl Batch {
         fill(self);
         let length = (self.bytes.len() - start) as u32;
         self.bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        self.size += 1;
     }
 
     /// Appends a cell, of under 1 GiB, to the record being pushed.
@@ -152,18 +160,7 @@ impl Batch {
     /// Appends a record of another batch.
     pub fn copy(&mut self, record: &Record<'_>) {
         self.bytes.extend_from_slice(record.packed);
-    }
-
-    /// Numbers the records on from `last`, and gives the last number.
-    pub fn renumber(&mut self, mut last: u64) -> u64 {
-        let mut rest = self.bytes.as_mut_slice();
-        while let Some(length) = rest.first_chunk().map(|length| u32::from_le_bytes(*length) as usize)
-            && let Some(packed) = rest.split_off_mut(..length)
-        {
-            last += 1;
-            packed[4..12].copy_from_slice(&last.to_le_bytes());
-        }
-        last
+        self.size += 1;
     }
 
     /// The records, in order.

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::json_record::{Extractor, cause};
-use super::output::Output;
+use super::output::{BATCH_BYTES, Output};
 use super::paths::{Node, Unused};
 use super::values::Values;
 use super::window::{Window, error_on_line, excerpt, too_deep};
@@ -18,22 +18,23 @@ use crate::text::lossy;
 
 /// The most blocks that are read and not yet handed on.
 const BACKLOG: usize = 4;
-/// A block ends with the read that takes it beyond one of these.
-const BLOCK_BYTES: usize = 200 << 10;
+/// A block ends with the read that takes it beyond this, so that most make one batch.
+const BLOCK_BYTES: usize = BATCH_BYTES * 7 / 8;
+/// A short line can make a far larger record, so their number is limited too.
 const BLOCK_LINES: usize = 4096;
 
-/// Consecutive lines that are not blank.
+/// Consecutive lines that are not blank, each of which becomes one record.
 #[derive(Default)]
 struct Block {
-    text: String,
+    text: Vec<u8>,
     lines: Vec<Line>,
+    records_before: u64,
 }
 
 struct Line {
     number: u64,
     /// Its place in the block's text.
     range: Range<usize>,
-    is_utf8: bool,
     has_line_end: bool,
 }
 
@@ -43,7 +44,7 @@ type Parsed = (Vec<Batch>, Result<()>);
 /// The threads take turns to read a block, and each parses its own while that is in its core's cache.
 pub fn read(window: &mut Window, output: &mut Output) -> Result<()> {
     let (file, (sender, turns)) = (window.name, sync_channel(BACKLOG));
-    let splitter = &Mutex::new(Splitter { window, has_more: true, has_ended: false });
+    let splitter = &Mutex::new(Splitter { window, records: output.records(), has_ended: false });
     std::thread::scope(|scope| {
         let start = |sender| {
             let fields = output.fields.clone();
@@ -98,50 +99,50 @@ fn work(
 
 struct Splitter<'a, 'w> {
     window: &'a mut Window<'w>,
-    /// Whether the window may get more text.
-    has_more: bool,
+    /// The records so far, in earlier files too.
+    records: u64,
     has_ended: bool,
 }
 
 impl Splitter<'_, '_> {
-    /// Gives the block the next lines, in place of its own.
+    /// Gives the block the next lines, in place of its own. They are sound even if reading then failed.
     fn fill(&mut self, block: &mut Block) -> Result<()> {
         let window = &mut *self.window;
-        block.text.clear();
         block.lines.clear();
-        loop {
-            while !window.data().is_empty() {
-                let (length, has_line_end) = match memchr::memchr2(b'\n', b'\r', window.data()) {
-                    Some(end) => (end + 1, true),
-                    None if self.has_more => break,
-                    None => (window.data().len(), false),
-                };
-                let (text, start) = (lossy(window.data()[..length].trim_ascii()), block.text.len());
-                if !text.is_empty() {
-                    block.text.push_str(&text);
-                    let (number, is_utf8) = (window.lines.current, matches!(text, Cow::Borrowed(_)));
-                    block.lines.push(Line { number, range: start..block.text.len(), is_utf8, has_line_end });
+        let read = window.fill(BLOCK_BYTES);
+        while block.lines.len() < BLOCK_LINES && !self.has_ended {
+            let length = match memchr::memchr2(b'\n', b'\r', window.data()) {
+                Some(end) => end + 1,
+                None if !block.lines.is_empty() || read.is_err() => break,
+                None if window.more()? => continue,
+                None => {
+                    self.has_ended = true;
+                    window.data().len()
                 }
-                let mut lines = window.lines;
-                lines.pass(&window.data()[length.saturating_sub(2)..length]);
-                window.release_to(length, lines);
+            };
+            let (number, is_blank) = (window.lines.current, window.data()[..length].trim_ascii_start().is_empty());
+            let range = window.release_line(length);
+            if !is_blank {
+                block.lines.push(Line { number, range, has_line_end: !self.has_ended });
             }
-            self.has_ended = !self.has_more;
-            if self.has_ended || block.text.len() >= BLOCK_BYTES || block.lines.len() >= BLOCK_LINES {
-                return Ok(());
-            }
-            self.has_more = window.more()?;
         }
+        window.swap_buffer(&mut block.text);
+        block.records_before = self.records;
+        self.records += block.lines.len() as u64;
+        read
     }
 }
 
 impl Block {
     fn parse(&self, file: &str, root: &Node, output: &mut Output) -> Result<()> {
+        output.number_from(self.records_before);
         self.lines.iter().try_for_each(|line| parse(file, line, &self.text[line.range.clone()], root, output))
     }
 }
 
-fn parse(file: &str, line: &Line, text: &str, root: &Node, output: &mut Output) -> Result<()> {
+fn parse(file: &str, line: &Line, bytes: &[u8], root: &Node, output: &mut Output) -> Result<()> {
+    let decoded = lossy(bytes.trim_ascii());
+    let (text, is_utf8) = (&*decoded, matches!(decoded, Cow::Borrowed(_)));
     let mut extractor = Extractor::new(output);
     let parsed = extractor.record(text, root).map(|length| length == text.len());
     if extractor.is_too_deep {
@@ -152,7 +153,7 @@ fn parse(file: &str, line: &Line, text: &str, root: &Node, output: &mut Output) 
             let error = error_on_line(file, line.number, "the file ends inside a record");
             return Err(error.advise("Ask the vendor for a whole file."));
         }
-        _ if !line.is_utf8 => ("the text is not valid in its encoding; set source.encoding".to_owned(), true),
+        _ if !is_utf8 => ("the text is not valid in its encoding; set source.encoding".to_owned(), true),
         Ok(true) => return output.push(text, line.number, None),
         Ok(false) => ("invalid JSON: more follows the record on its line".to_owned(), true),
         // The members before the fault are sound, unless the last is a number that was cut short.

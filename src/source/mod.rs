@@ -102,7 +102,7 @@ pub enum Outcome {
 pub fn read(reading: &Reading, mut sink: impl FnMut(Batch) -> ControlFlow<()>) -> Result<Outcome> {
     let mut records = 0;
     let mut sink = |batch: Batch| {
-        records += batch.records().count() as u64;
+        records += batch.size();
         unpack::refuse_flood(&batch.file, records, reading.progress.bytes_read.load(Ordering::Relaxed))?;
         if sink(batch).is_break() { Err(interrupted()) } else { Ok(()) }
     };

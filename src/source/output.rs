@@ -8,7 +8,8 @@ use crate::error::{Error, Result, nearest};
 use crate::model::{Batch, Flaw};
 use crate::spec::{Fields, Source};
 
-const BATCH_BYTES: usize = 256 << 10;
+/// Each batch wakes another thread, and smaller ones cost a repeat 5% of its time.
+pub const BATCH_BYTES: usize = 1 << 20;
 
 /// Numbers records and fills batches.
 #[derive(Default)]
@@ -76,9 +77,20 @@ impl<'a> Output<'a> {
         full.map_or(Ok(()), |batch| self.send(batch))
     }
 
-    /// Hands on the records that another output with the same fields has packed. None of its own may be waiting.
-    pub fn append(&mut self, mut batch: Batch) -> Result<()> {
-        self.packer.records = batch.renumber(self.packer.records);
+    /// The number of the last record.
+    pub fn records(&self) -> u64 {
+        self.packer.records
+    }
+
+    /// Gives the next record the number after this one.
+    pub fn number_from(&mut self, last: u64) {
+        self.packer.records = last;
+    }
+
+    /// Hands on the next records, which another output with the same fields has packed and numbered.
+    /// None of its own may be waiting.
+    pub fn append(&mut self, batch: Batch) -> Result<()> {
+        self.packer.records += batch.size();
         self.send(batch)
     }
 

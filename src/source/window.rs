@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Read};
+use std::ops::Range;
 
 use super::unpack::Input;
 use super::{MAX_DEPTH, MAX_RECORD_BYTES, from_io};
@@ -25,7 +26,12 @@ pub struct Lines {
 impl Lines {
     #[inline]
     pub fn pass(&mut self, bytes: &[u8]) {
-        for at in memchr::memchr2_iter(b'\n', b'\r', bytes) {
+        self.pass_ends(bytes, memchr::memchr2_iter(b'\n', b'\r', bytes));
+    }
+
+    #[inline]
+    fn pass_ends(&mut self, bytes: &[u8], ends: impl IntoIterator<Item = usize>) {
+        for at in ends {
             let before = at.checked_sub(1).map_or(self.last_byte, |at| bytes[at]);
             self.current += u64::from(bytes[at] == b'\r' || before != b'\r');
         }
@@ -77,6 +83,24 @@ impl<'a> Window<'a> {
         self.lines = lines;
         self.start += count;
         self.served = self.served.saturating_sub(count);
+    }
+
+    /// The same for bytes of which only the last may end a line. Gives their place in the buffer.
+    #[inline]
+    pub fn release_line(&mut self, count: usize) -> Range<usize> {
+        let (mut lines, line) = (self.lines, &self.data()[..count]);
+        lines.pass_ends(line, count.checked_sub(1).filter(|&last| is_line_end(line[last])));
+        self.release_to(count, lines);
+        self.start - count..self.start
+    }
+
+    /// Trades buffers, so that the caller keeps the lines that were just released without a copy.
+    pub fn swap_buffer(&mut self, other: &mut Vec<u8>) {
+        let held = self.data().len();
+        other.resize(other.len().max(held), 0);
+        other[..held].copy_from_slice(self.data());
+        std::mem::swap(&mut self.buffer, other);
+        (self.start, self.end) = (0, held);
     }
 
     /// Adds to the data, which is all one unfinished record. False at the end of the text.

@@ -91,7 +91,7 @@ fn an_optional_path_may_not_vanish_unless_another_stands_in() {
 /// The sink is slow, so both threads parse their share.
 #[test]
 fn many_lines_keep_their_order_and_their_places() {
-    let (count, name) = (12_000, "x".repeat(200));
+    let (count, name) = (12_000, "x".repeat(600));
     let line = |id: u64| match id {
         _ if id.is_multiple_of(500) => format!("{{\"id\": \"{id}\", \"name\": broken}}\n"),
         7_777 => format!("{{\"id\": \"{id}\", \"name\": \"{name}\", \"price\": \"only here\"}}\n"),
@@ -102,4 +102,17 @@ fn many_lines_keep_their_order_and_their_places() {
     assert_eq!(loaded.column("id"), sound.iter().map(u64::to_string).collect::<Vec<_>>());
     assert_eq!(loaded.rejects.iter().map(|reject| reject.line).collect::<Vec<_>>(), broken);
     assert_eq!(loaded.column("price").concat(), "only here");
+}
+
+/// So short that one read holds several blocks of them.
+#[test]
+fn short_lines_are_counted_apart_from_blank_ones_with_any_line_end() {
+    for end in ["\n", "\r\n", "\r"] {
+        let line =
+            |id: u64| format!("{{\"id\":{}}}{end} {end}", if id == 29_999 { "?".into() } else { id.to_string() });
+        let loaded = load("f.jsonl", (1..=30_000).map(line).collect::<String>() + r#"{"id":0,"name":"","price":""}"#);
+        let loaded = loaded.unwrap();
+        assert_eq!(loaded.documents.len(), 30_000);
+        assert_eq!(loaded.rejects.iter().map(|reject| reject.line).collect::<Vec<_>>(), [59_997]);
+    }
 }
