@@ -24,6 +24,8 @@ const CHUNKS_BYTES: usize = 16 << 20;
 const ADOPTED_CHUNKS_BYTES: usize = 20 << 20;
 /// A chunk that fills slowly leaves after so many records were read, so that loading overlaps reading.
 const CHUNK_SPAN: u64 = 150_000;
+/// A smaller chunk of vanished keys costs more than it saves.
+const FEWEST_VANISHED: usize = 500;
 /// Leaves numbers for as many vanished keys.
 const MOST_RECORDS: u64 = 2_000_000_000;
 
@@ -63,7 +65,7 @@ pub async fn scan(
         && job.options.shard.is_none()
         && last.is_some_and(|last| last.settled_under == Some(survey.conditions(job.spec)));
 
-    let ((batches, received), (ended, outcome)) = (async_channel::bounded(8), oneshot::channel());
+    let ((batches, received), (ended, outcome)) = (async_channel::bounded(4), oneshot::channel());
     let (source, fields, previous) =
         (job.spec.source.clone(), job.spec.fields.clone(), last.map(|last| last.facts.clone()));
     let (runtime, progress, span) = (job.runtime.clone(), job.progress.source.clone(), tracing::Span::current());
@@ -141,6 +143,7 @@ struct Scanner<'a> {
     delivery: u64,
     /// Whether a record was too broken to show its key, so that no key is sure to be gone.
     hides_keys: bool,
+    chunk_records: usize,
     chunk_bytes: usize,
     open: Chunk,
     open_since: u64,
@@ -160,6 +163,7 @@ impl<'a> Scanner<'a> {
             last_number: 0,
             delivery: 0,
             hides_keys: false,
+            chunk_records: job.config.chunk_records,
             chunk_bytes: if survey.attempt.is_adoptable { ADOPTED_CHUNKS_BYTES } else { CHUNKS_BYTES }
                 / job.workers.max(4),
             open: Chunk::default(),
@@ -200,23 +204,10 @@ impl<'a> Scanner<'a> {
         // A sum, because a delivery that is only shuffled is the same delivery.
         self.delivery = self.delivery.wrapping_add(fingerprint);
         self.hides_keys |= record.flaw.is_some_and(|flaw| flaw.lines > 1);
-        let key = self.normalizer.key(record).map(|key| self.survey.layout.respell(key));
-        let key = match key {
-            Ok(key) if record.flaw.is_none() || !self.normalizer.key_is_doubtful(record) => key,
-            guess => {
-                self.hides_keys = true;
-                // A guess is good enough to spare a row, but not to outvote a sound record.
-                if let Some(slot) = guess
-                    .ok()
-                    .map(|key| self.manifest.slot(key.digest()))
-                    .filter(|slot| slot.sighting() == Sighting::Unseen)
-                {
-                    slot.note(Sighting::Settled);
-                }
-                return self.count(self.shard.index == 0).then_some(Presence::Absent);
-            }
+        let expected = self.manifest.expected_with(fingerprint).filter(|_| record.flaw.is_none());
+        let Some(digest) = expected.or_else(|| self.sure_digest(record)) else {
+            return self.count(self.shard.index == 0).then_some(Presence::Absent);
         };
-        let digest = key.digest();
         if !self.count(self.shard.holds(digest)) {
             return None;
         }
@@ -228,7 +219,7 @@ impl<'a> Scanner<'a> {
                 file: file_of(&self.found.files, slot.number).into(),
                 line: slot.line.into(),
                 record: slot.number.into(),
-                key: Some(key.to_string()),
+                key: key_of(&self.normalizer, self.survey, record).map(|key| key.to_string()),
                 problem: Problem::new("", &format!("line {}", record.line), "a later record has the same key"),
             });
         }
@@ -239,6 +230,21 @@ impl<'a> Scanner<'a> {
         slot.note(if is_same { Sighting::Same } else { Sighting::Changed });
         (slot.number, slot.line) = (record.number as u32, u32::try_from(record.line).unwrap_or(u32::MAX));
         (!is_same).then_some(presence)
+    }
+
+    /// The digest of the record's key, unless the record is too broken to be sure of that.
+    fn sure_digest(&mut self, record: &Record<'_>) -> Option<u128> {
+        let digest = key_of(&self.normalizer, self.survey, record).map(|key| key.digest());
+        if digest.is_some() && !self.normalizer.key_is_doubtful(record) {
+            return digest;
+        }
+        self.hides_keys = true;
+        // A guess is good enough to spare a row, but not to outvote a sound record.
+        let slot = self.manifest.slot(digest?);
+        if slot.sighting() == Sighting::Unseen {
+            slot.note(Sighting::Settled);
+        }
+        None
     }
 
     fn count(&mut self, is_ours: bool) -> bool {
@@ -259,6 +265,9 @@ impl<'a> Scanner<'a> {
                 Sighting::Changed | Sighting::Settled => {}
             }
         }
+        // The publish waits for these keys alone, so every core gets a part of them.
+        let part = (vanishing as usize).div_ceil(self.job.config.threads);
+        self.chunk_records = self.chunk_records.min(part.max(FEWEST_VANISHED));
         vanishing
     }
 
@@ -296,7 +305,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn flush_if_full(&mut self) {
-        if self.open.size() >= self.job.config.chunk_records || self.open.batch.bytes().len() >= self.chunk_bytes {
+        if self.open.size() >= self.chunk_records || self.open.batch.bytes().len() >= self.chunk_bytes {
             self.flush();
         }
     }
@@ -308,6 +317,10 @@ impl<'a> Scanner<'a> {
             self.full.push(Chunk { number: self.found.chunks, ..std::mem::take(&mut self.open) });
         }
     }
+}
+
+fn key_of(normalizer: &Normalizer, survey: &Survey, record: &Record<'_>) -> Option<Key> {
+    normalizer.key(record).ok().map(|key| survey.layout.respell(key))
 }
 
 fn file_of(files: &[(u64, String)], number: u32) -> &str {

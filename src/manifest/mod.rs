@@ -99,13 +99,20 @@ impl Manifest {
         }
     }
 
+    /// The digest of the key that is expected next, if it is unseen and its record had this fingerprint.
+    /// The same record has the same key, so that need not be worked out again.
+    #[inline]
+    pub fn expected_with(&self, fingerprint: u64) -> Option<u128> {
+        let slot = slot_at(&self.pages, self.guess).filter(|slot| slot.sighting() == Sighting::Unseen)?;
+        let known = slot.standing();
+        // A suspect's fingerprint is not its record's.
+        (known.fingerprint == fingerprint && known.presence != Presence::Suspect).then(|| slot.digest())
+    }
+
     /// The key with this digest, which is added if it is new.
     #[inline]
     pub fn slot(&mut self, digest: u128) -> &mut Slot {
-        let digest_at = |place: u32| {
-            let page = self.pages.get(place as usize / PAGE_SLOTS)?;
-            page.get(place as usize % PAGE_SLOTS).map(Slot::digest)
-        };
+        let digest_at = |place: u32| slot_at(&self.pages, place).map(Slot::digest);
         let mut place = self.guess;
         if digest_at(place) != Some(digest) {
             let count = self.places.len() as u32;
@@ -141,6 +148,11 @@ impl Manifest {
     }
 }
 
+#[inline]
+fn slot_at(pages: &[Vec<Slot>], place: u32) -> Option<&Slot> {
+    pages.get(place as usize / PAGE_SLOTS)?.get(place as usize % PAGE_SLOTS)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -168,5 +180,17 @@ mod tests {
             unseen.extend(manifest.take_unseen(block).map(|(key, _, standing)| (key, standing.fingerprint)));
         }
         assert_eq!(unseen, [("c", 4)]);
+    }
+
+    #[test]
+    fn only_the_next_unseen_key_is_known_by_its_own_fingerprint() {
+        let mut manifest = Manifest::default();
+        manifest.absorb(&block(&[("a", Presence::Live, 1), ("b", Presence::Live, 2), ("c", Presence::Suspect, 3)]));
+        manifest.slot(Key::digest_of("a"));
+        assert_eq!([2, 3].map(|it| manifest.expected_with(it)), [Some(Key::digest_of("b")), None]);
+        manifest.slot(Key::digest_of("b")).note(Sighting::Same);
+        assert_eq!(manifest.expected_with(3), None);
+        manifest.slot(Key::digest_of("a"));
+        assert_eq!(manifest.expected_with(2), None);
     }
 }
