@@ -168,9 +168,10 @@ impl Link {
                     }
                 };
                 let lease = settings.lease.as_millis().max(2000);
+                // Without keepalives, a gateway drops a connection that is quiet during a long statement.
                 format!(
                     "{begin}; SET LOCAL idle_in_transaction_session_timeout = {lease}; \
-                     SET LOCAL statement_timeout = 0; SET LOCAL jit = off"
+                     SET LOCAL statement_timeout = 0; SET LOCAL jit = off; SET LOCAL tcp_keepalives_idle = 60"
                 )
             }
             (Self::MySql(_), Mode::Read) => {

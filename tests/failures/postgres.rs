@@ -57,6 +57,17 @@ fn a_publish_that_waits_on_a_lost_connection_is_repeated() {
 
 #[test]
 #[ignore]
+fn the_server_sends_keepalives_during_a_publish() {
+    let bed = Bed::new(Engine::Postgres);
+    let shop = Shop::new(&bed);
+    shop.load(&products(0..1, 0));
+    bed.db.execute("ALTER TABLE products ADD seconds text DEFAULT current_setting('tcp_keepalives_idle')");
+    shop.load(&products(0..2, 0));
+    assert_eq!(bed.db.rows("SELECT seconds FROM products WHERE sku = 'p0001'"), ["60"]);
+}
+
+#[test]
+#[ignore]
 fn autovacuum_keeps_off_staging_until_that_becomes_the_tables() {
     let bed = Bed::new(Engine::Postgres);
     let (shop, records) = (Shop::new(&bed), products(0..20, 0));
