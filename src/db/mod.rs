@@ -34,8 +34,8 @@ pub use statements::Join;
 use crate::error::{Error, Result};
 use link::{Link, Server};
 
-/// A large transaction fills PostgreSQL's log buffers in about three times this.
-const WAKING_PERIOD: Duration = Duration::from_millis(15);
+/// A large transaction can fill PostgreSQL's log buffers in 20 ms, and waits unless they are written meanwhile.
+const WAKING_PERIOD: Duration = Duration::from_millis(4);
 
 /// Builds a slice of [`Param`]s.
 #[macro_export]
