@@ -119,7 +119,7 @@ pub async fn scan(
         let (_, block) = block.ok_or_else(|| Error::service("the manifest changed while the feed was read"))?;
         let unseen: Vec<_> = scanner.manifest.take_unseen(&block).collect();
         for (key, digest, standing) in unseen {
-            vanishing -= u64::from(scanner.vanish(key, digest, standing));
+            vanishing -= u64::from(scanner.vanish(key, digest, standing)?);
         }
         if vanishing == 0 {
             scanner.flush();
@@ -294,13 +294,14 @@ impl<'a> Scanner<'a> {
     }
 
     /// Tells whether the key needed work.
-    fn vanish(&mut self, key: &str, digest: u128, standing: Standing) -> bool {
-        let Some(after) = self.fate(standing).filter(|_| self.shard.holds(digest)) else { return false };
+    fn vanish(&mut self, key: &str, digest: u128, standing: Standing) -> Result<bool> {
+        let Some(after) = self.fate(standing).filter(|_| self.shard.holds(digest)) else { return Ok(false) };
         self.last_number += 1;
         let (key, number) = (Key::from_encoded(key), self.last_number as u32);
+        self.survey.check_spelling(self.job.spec, &key)?;
         self.open.vanished.push(Vanished { key, number, before: standing.presence, after });
         self.flush_if_full();
-        true
+        Ok(true)
     }
 
     #[inline]

@@ -1,10 +1,11 @@
 //! What is checked before the feed is read: whose tables they are, and whether they have drifted.
 
 use super::Job;
-use crate::db::{Mode, Tx};
+use crate::db::{Dialect, Mode, Tx};
 use crate::error::{Error, Result};
 use crate::ledger::{self, FeedState, Identity, List};
 use crate::manifest::Manifest;
+use crate::model::Key;
 use crate::rollups::Plan;
 use crate::spec::Spec;
 use crate::tables::{Attempt, Layout};
@@ -58,6 +59,19 @@ impl Survey {
     /// Whether the manifest's fingerprints still say what the tables hold.
     pub fn trusts_manifest(&self) -> bool {
         self.attempt.salt == self.state.salt
+    }
+
+    /// Fails if the table now spells a stored key otherwise: it would seem to vanish while its record is there.
+    pub fn check_spelling(&self, spec: &Spec, stored: &Key) -> Result<()> {
+        let respelled = self.layout.respell(stored.clone());
+        if respelled == *stored {
+            return Ok(());
+        }
+        let table = &self.layout.parent.name;
+        Err(Error::setup(format!(
+            "the key of {table} has become a uuid, so the feed's key {stored} is now {respelled}"
+        ))
+        .advise(how_to_forget(&spec.name, self.layout.dialect)))
     }
 
     /// Stands for all that decides, beside the files, what a delivery does to the tables.
@@ -114,8 +128,7 @@ pub async fn check_identity(tx: &mut Tx<'_>, spec: &Spec) -> Result<FeedState> {
         dialect.is_same_name(a, b)
     };
     for (name, state) in FeedState::all(tx).await? {
-        let forget =
-            format!("To make the ledger forget feed {name}, delete its row from {}.", dialect.own_table("feeds"));
+        let forget = how_to_forget(&name, dialect);
         if name == spec.name {
             let has_changed =
                 |its: &&Identity| !is_same(&its.table, &own.table) || its.key != own.key || its.scope != own.scope;
@@ -141,6 +154,10 @@ pub async fn check_identity(tx: &mut Tx<'_>, spec: &Spec) -> Result<FeedState> {
         }
     }
     Ok(own_state)
+}
+
+fn how_to_forget(feed: &str, dialect: Dialect) -> String {
+    format!("To make the ledger forget feed {feed}, delete its row from {}.", dialect.own_table("feeds"))
 }
 
 fn describe(identity: &Identity) -> String {

@@ -41,7 +41,7 @@ struct Line {
 /// A block's records, and the failure that ended them early.
 type Parsed = (Vec<Batch>, Result<()>);
 
-/// The threads take turns to read a block, and each parses its own while that is in its core's cache.
+/// The threads take turns to read a block, and each parses its own, so that no text crosses between cores.
 pub fn read(window: &mut Window, output: &mut Output) -> Result<()> {
     let (file, (sender, turns)) = (window.name, sync_channel(BACKLOG));
     let splitter = &Mutex::new(Splitter { window, records: output.records(), has_ended: false });

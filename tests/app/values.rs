@@ -145,6 +145,24 @@ fn postgres_takes_two_spellings_of_a_uuid_for_one_key() {
 
 #[test]
 #[ignore]
+fn postgres_loses_no_row_when_its_key_becomes_a_uuid() {
+    let bed = Bed::new(Engine::Postgres);
+    spec(&bed, "columns: { sku: , title: }");
+    let feed = |title| format!("sku,title\n0A1B2C3D4E5F4A6B8C7D9E0F1A2B3C4D,{title}\n");
+    assert_eq!(load(&bed, &feed("Cup")), "1 inserted");
+    bed.db.execute("ALTER TABLE products ALTER sku TYPE uuid USING sku::uuid");
+    bed.write("feed.csv", feed("Mug"));
+    bed.run().args(&["--allow-deletes"]).fails(78, "is now 0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d");
+    assert_eq!(bed.db.rows("SELECT title FROM products"), ["Cup"]);
+
+    bed.db.execute("DELETE FROM feedmill.feeds");
+    assert_eq!(load(&bed, &feed("Mug")), "1 updated");
+    assert_eq!(load(&bed, &feed("Pot")), "1 updated");
+    assert_eq!(bed.db.rows("SELECT title FROM products"), ["Pot"]);
+}
+
+#[test]
+#[ignore]
 fn postgres_in_latin1_rejects_the_record_that_it_cannot_stage() {
     let database = Database::new(Engine::Postgres);
     let mut server = Session::open(Engine::Postgres, &server_url("POSTGRES")).unwrap();
