@@ -8,7 +8,7 @@ use crate::error::{Error, Result, nearest};
 use crate::model::{Batch, Flaw};
 use crate::spec::{Fields, Source};
 
-/// Each batch wakes another thread, and smaller ones cost a repeat 5% of its time.
+/// Each batch wakes another thread. At a quarter of this size, JSON Lines are read 5% slower.
 pub const BATCH_BYTES: usize = 1 << 20;
 
 /// Numbers records and fills batches.
